@@ -1,1 +1,61 @@
-"""Linear classification on JAX."""
+"""Linear classification on JAX: every model is a log-likelihood, and autodiff does the rest.
+
+Names load on first use, so `lincls --help` imports no JAX and the core no scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lincls_jax import data, models, solvers
+    from lincls_jax.derivations import assert_correct, check
+    from lincls_jax.errors import InputError
+    from lincls_jax.fitting import objective, solve
+    from lincls_jax.models import Model, constraints
+    from lincls_jax.rows import FunctionObjective, Linear, Rows
+    from lincls_jax.solvers import Status
+
+__all__ = [
+    "FunctionObjective",
+    "InputError",
+    "Linear",
+    "Model",
+    "Rows",
+    "Status",
+    "assert_correct",
+    "check",
+    "constraints",
+    "data",
+    "models",
+    "objective",
+    "solve",
+    "solvers",
+]
+
+_MODULES = {
+    "constraints": "models.constraints",
+    "data": "data",
+    "models": "models",
+    "solvers": "solvers",
+}
+_HOMES = {
+    "derivations": ("assert_correct", "check"),
+    "errors": ("InputError",),
+    "fitting": ("objective", "solve"),
+    "models": ("Model",),
+    "rows": ("FunctionObjective", "Linear", "Rows"),
+    "solvers": ("Status",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

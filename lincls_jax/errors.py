@@ -12,6 +12,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one if any is near."""
     choices = sorted(map(str, known))
     near = get_close_matches(str(name).lower(), choices, n=1)
+    if not choices:
+        return InputError(f"Unknown {kind} {name!r}. There are none.")
     if near:
         return InputError(f"Unknown {kind} {name!r}. Did you mean {near[0]!r}?")
     return InputError(f"Unknown {kind} {name!r}. Choose from: {listing(choices, 60)}.")

@@ -1,0 +1,102 @@
+"""Models and solvers by name."""
+
+import inspect
+from dataclasses import fields
+from typing import Any
+
+from lincls_jax import models, solvers
+from lincls_jax.errors import InputError, unknown
+from lincls_jax.models import Model
+from lincls_jax.solvers import Optax, Solver
+from lincls_jax.solvers.optax_optimizer import optimizers
+
+MODELS: dict[str, Model] = {
+    "logistic": models.logistic.model,
+    "softmax": models.softmax.model,
+    "probit": models.probit.model,
+    "perceptron": models.perceptron.model,
+    "least_squares": models.least_squares.model,
+    "sigmoid_squares": models.sigmoid_squares.model,
+    "gda": models.gda.model,
+    "qda": models.qda.model,
+    "fisher": models.fisher.model,
+    "gaussian_nb": models.gaussian_nb.model,
+    "bernoulli_nb": models.bernoulli_nb.model,
+    "multinomial_nb": models.multinomial_nb.model,
+}
+MULTICLASS = {"logistic": models.softmax.model, "perceptron": models.perceptron.multiclass}
+MODEL_NAMES = (*MODELS, "categorical_nb")
+
+SOLVERS: dict[str, Any] = {
+    "gradient_ascent": solvers.GradientAscent,
+    "stochastic_ascent": solvers.StochasticAscent,
+    "newton": solvers.Newton,
+    "damped_newton": solvers.DampedNewton,
+    "fixed_hessian": solvers.FixedHessian,
+    "conjugate_gradient": solvers.ConjugateGradient,
+    "bfgs": solvers.BFGS,
+    "lbfgs": solvers.LBFGS,
+}
+_OPTAX_RATE = 1e-3  # The customary default for Adam and its kin.
+
+
+def make_model(model: str | Model, n_classes: int, categories: tuple[int, ...] = ()) -> Model:
+    """The model of that name for this many classes. `categories` counts each column's."""
+    if isinstance(model, Model):
+        found = model
+    elif model == "categorical_nb":
+        found = models.categorical_nb.model(categories)
+    elif not isinstance(model, str) or model not in MODELS:
+        raise unknown("model", model, MODEL_NAMES)
+    else:
+        found = MULTICLASS[model] if n_classes > 2 and model in MULTICLASS else MODELS[model]
+    if found.binary and n_classes > 2:
+        name = f"The model {model!r}" if isinstance(model, str) else "This model"
+        raise InputError(
+            f"Only binary classification is supported. {name} takes two classes, "
+            f"and the data has {n_classes}. 'logistic' takes any number."
+        )
+    return found
+
+
+def solver_names() -> list[str]:
+    return list({**SOLVERS, **optimizers()})
+
+
+def solver_options(name: str) -> dict[str, Any]:
+    """The options of a solver, with their defaults."""
+    if name in SOLVERS:
+        return {option.name: option.default for option in fields(SOLVERS[name])}
+    if name not in optimizers():
+        raise unknown("solver", name, solver_names())
+    _, *own = inspect.signature(optimizers()[name]).parameters.values()
+    ours = solver_options("stochastic_ascent") | {"learning_rate": _OPTAX_RATE, "batch_size": None}
+    return {option.name: option.default for option in own} | ours
+
+
+def is_traced(name: str, option: str) -> bool:
+    """Whether the option is a real number, which can change without compiling again."""
+    default = solver_options(name)[option]
+    return isinstance(default, float) or (option == "momentum" and default is None)
+
+
+def make_solver(solver: Any, **options: Any) -> Solver:
+    """A `Solver` from a name and options, from an optax optimiser, or from itself."""
+    if isinstance(solver, Solver):
+        if options:
+            raise InputError(f"Give {next(iter(options))} to the solver itself, or use a name.")
+        return solver
+    if hasattr(solver, "init") and hasattr(solver, "update"):
+        if refused := set(options) - {"batch_size", "key"}:
+            raise InputError(f"Give {min(refused)} to the optax optimiser itself, or use a name.")
+        return Optax(optimizer=solver, **options)
+    known = solver_options(str(solver))
+    for option in options:
+        if option not in known:
+            raise unknown(f"option of {solver}", option, known)
+    if solver in SOLVERS:
+        return SOLVERS[solver](**options)
+    ours = {k: options.pop(k, known[k]) for k in solver_options("stochastic_ascent")}
+    traced = {k: v for k, v in options.items() if v is not None and is_traced(solver, k)}
+    fixed = tuple(sorted((k, v) for k, v in options.items() if k not in traced))
+    return Optax(optimizer=solver, options=traced, fixed=fixed, **ours)

@@ -1,0 +1,63 @@
+"""Bernoulli naive Bayes: given the class, feature j is present (xⱼ > 0) with probability θ_yj."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.models import constraints
+from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.models.primitives import log_power, ratio_or
+from lincls_jax.rows import Rows
+from lincls_jax.rows.blocks import add
+from lincls_jax.rows.counts import Counts, counts
+
+
+class Params(NamedTuple):
+    priors: Any  # (classes,)
+    probabilities: Any  # (classes, features)
+
+
+def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
+    """log p(x, y)."""
+    theta = params.probabilities[y]
+    present, absent = (x > 0).astype(theta.dtype), (x <= 0).astype(theta.dtype)
+    return jnp.log(params.priors[y]) + log_power(present, theta) + log_power(absent, 1 - theta)
+
+
+def init(n_features: int, n_classes: int) -> Params:
+    return Params(np.zeros(n_classes - 1), np.zeros((n_classes, n_features)))
+
+
+def constrain(free: Params) -> Params:
+    return Params(constraints.simplex(free.priors), constraints.unit_interval(free.probabilities))
+
+
+def _present_and_absent(X: Array) -> Array:
+    # Counting both keeps θ exactly 1 for a feature that is never absent, whatever the weights.
+    return jnp.hstack([X > 0, X <= 0])
+
+
+def statistics(rows: Rows, n_classes: int) -> Counts:
+    return counts(rows, n_classes, _present_and_absent)
+
+
+def estimate(data: Counts, alpha: Scalar = 1.0) -> Params:
+    """θ̂ₖⱼ = (nₖⱼ + α) / (nₖ + 2α)."""
+    present, absent = jnp.hsplit(data.events + alpha, 2)
+    return Params(data.classes / data.classes.sum(), ratio_or(present, present + absent, 0.5))
+
+
+def summed(params: Params, data: Counts) -> Scalar:
+    both = jnp.hstack([params.probabilities, 1 - params.probabilities])
+    return log_power(data.classes, params.priors) + log_power(data.events.ravel(), both.ravel())
+
+
+model = Model(
+    log_likelihood,
+    init,
+    constrain,
+    kind="joint",
+    closed_form=ClosedForm(statistics, add, estimate, summed),
+)

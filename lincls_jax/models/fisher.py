@@ -1,0 +1,83 @@
+"""Fisher's discriminant: the directions along which the classes lie furthest apart.
+
+It maximises a ratio of two sums over rows, not a likelihood. A row goes to the nearest class mean
+along those directions, allowing for the classes' frequencies.
+"""
+
+from typing import Any, NamedTuple, NoReturn
+
+import jax.numpy as jnp
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.errors import InputError
+from lincls_jax.models import gaussian, gda
+from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.rows import dot
+from lincls_jax.rows.moments import Moments, merge
+
+
+class Params(NamedTuple):
+    priors: Any  # (classes,)
+    means: Any  # (classes, features)
+    center: Any  # (features,)
+    scalings: Any  # (features, components), scaled to unit variance within classes
+    ratios: Any  # (components,): the variance between classes along each
+
+
+def project(params: Params, x: Array) -> Array:
+    return dot(x - jnp.broadcast_to(params.center, x.shape), params.scalings)
+
+
+def closeness(params: Params, x: Array, y: Scalar) -> Scalar:
+    """log π_y − ½ (the squared distance from x to class y's mean, after projection)."""
+    gap = project(params, x) - project(params, params.means)[y]
+    return jnp.log(params.priors[y]) - gap @ gap / 2
+
+
+def discriminant(params: Params, x: Array) -> Array:
+    centroids = project(params, params.means)
+    return jnp.log(params.priors) + centroids @ project(params, x) - (centroids**2).sum(1) / 2
+
+
+def ratio(scalings: Array, data: Moments) -> Scalar:
+    """Fisher's criterion, tr((WᵀS_w W)⁻¹ WᵀS_b W), for directions W of shape (features, any)."""
+    within, between = dot(data.scatter[0], scalings), dot(data.between, scalings)
+    return jnp.trace(jnp.linalg.solve(dot(within.T, within), dot(between.T, between)))
+
+
+statistics = gda.statistics
+
+
+def estimate(data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0) -> Params:
+    """The leading eigenvectors of Σ⁻¹S_b, from an SVD: squaring would lose the minor ones."""
+    priors, means, cholesky = gda.estimate(data, ddof, shrinkage)
+    inverse = gaussian.whiten(cholesky, jnp.eye(len(cholesky), dtype=cholesky.dtype))
+    between = dot(data.between, inverse.T) / jnp.sqrt(data.counts.sum())
+    contrasts, spreads, axes = jnp.linalg.svd(between, full_matrices=False)
+    # Each axis points towards the class that stands out most on it; for two, the later class.
+    leader = jnp.argmax(abs(contrasts), axis=0) if len(priors) > 2 else jnp.ones(len(spreads), int)
+    signs = jnp.where(contrasts[leader, jnp.arange(len(spreads))] < 0, -1, 1)
+    scalings = dot(signs[:, None] * axes, inverse).T
+    kept = len(priors) - 1
+    return Params(priors, means, data.center, scalings[:, :kept], spreads[:kept] ** 2)
+
+
+def summed(params: Params, data: Moments) -> Scalar:
+    distances = (dot(data.scatter[0], params.scalings) ** 2).sum()
+    return gaussian.summed_log_prior(params.priors, data.counts) - distances / 2
+
+
+def init(n_features: int, n_classes: int) -> NoReturn:
+    raise InputError(
+        "Fisher's ratio is not a sum over rows. Use its closed form, "
+        "or solve FunctionObjective(fisher.ratio, (statistics,))."
+    )
+
+
+model = Model(
+    closeness,
+    init,
+    kind="criterion",
+    discriminant=discriminant,
+    closed_form=ClosedForm(statistics, merge, estimate, summed),
+)

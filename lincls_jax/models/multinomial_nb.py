@@ -1,0 +1,61 @@
+"""Multinomial naive Bayes: given the class, each word is word j with probability θ_yj.
+
+x holds a document's word counts. The likelihood is that of the sequence of words, so it has no
+multinomial coefficient, which would be the same for every class.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.models import constraints
+from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.models.primitives import log_power, ratio_or
+from lincls_jax.rows import Rows
+from lincls_jax.rows.blocks import add
+from lincls_jax.rows.counts import Counts, counts
+
+
+class Params(NamedTuple):
+    priors: Any  # (classes,)
+    probabilities: Any  # (classes, words)
+
+
+def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
+    """log p(x, y)."""
+    return jnp.log(params.priors[y]) + log_power(x, params.probabilities[y])
+
+
+def init(n_features: int, n_classes: int) -> Params:
+    return Params(np.zeros(n_classes - 1), np.zeros((n_classes, n_features - 1)))
+
+
+def constrain(free: Params) -> Params:
+    return Params(constraints.simplex(free.priors), constraints.simplex(free.probabilities))
+
+
+def statistics(rows: Rows, n_classes: int) -> Counts:
+    return counts(rows, n_classes, jnp.asarray)
+
+
+def estimate(data: Counts, alpha: Scalar = 1.0) -> Params:
+    """θ̂ₖⱼ ∝ (the count of word j in class k) + α."""
+    smoothed = data.events + alpha
+    probabilities = ratio_or(smoothed, smoothed.sum(1, keepdims=True), 1 / smoothed.shape[1])
+    return Params(data.classes / data.classes.sum(), probabilities)
+
+
+def summed(params: Params, data: Counts) -> Scalar:
+    words = log_power(data.events.ravel(), params.probabilities.ravel())
+    return log_power(data.classes, params.priors) + words
+
+
+model = Model(
+    log_likelihood,
+    init,
+    constrain,
+    kind="joint",
+    closed_form=ClosedForm(statistics, add, estimate, summed),
+)

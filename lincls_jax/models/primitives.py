@@ -1,0 +1,66 @@
+"""Scalar functions whose values and derivatives stay accurate in the tails."""
+
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from lincls_jax.aliases import Array, Scalar
+
+
+def log_sigmoid(z: Scalar) -> Scalar:
+    """log 1/(1 + e⁻ᶻ).
+
+    Each branch is the same analytic function, so all derivatives are right at 0 too. Those of
+    `abs` and `minimum` would not be, and `jax.nn.log_sigmoid` loses its second one beyond 40.
+    """
+    negative = z < 0
+    return jnp.where(negative, z, 0) - _log1p(jnp.exp(jnp.where(negative, z, -z)))
+
+
+def sigmoid(z: Scalar) -> Scalar:
+    """1/(1 + e⁻ᶻ)."""
+    return jnp.exp(log_sigmoid(z))
+
+
+def log_normalize(scores: Array) -> Array:
+    """scores − log Σ exp(scores). The winner's result keeps its digits, even if it is −1e-300."""
+    is_top = jnp.arange(len(scores)) == jnp.argmax(scores)
+    gaps = jnp.where(is_top, 0, scores - jnp.where(is_top, scores, 0).sum())
+    normalized = gaps - jnp.log1p(jnp.where(is_top, 0, jnp.exp(gaps)).sum())
+    return jnp.where(jnp.isfinite(scores.max()), normalized, jnp.nan)
+
+
+def sum_to_zero_basis(n: int) -> np.ndarray:
+    """n × (n − 1) orthonormal columns, each summing to zero (Helmert's contrasts)."""
+    k = np.arange(1, n)
+    return (np.eye(n, n - 1, -1) * k - np.triu(np.ones((n, n - 1)))) / np.sqrt(k * (k + 1))
+
+
+# artanh(s)/s = Σ tᵏ/(2k + 1) with t = s² ≤ 1/9. Chebyshev economisation halves the terms needed.
+_SERIES = Polynomial(1 / (2 * np.arange(24) + 1)).convert(kind=Chebyshev, domain=[0, 1 / 9])
+_ARTANH = _SERIES.truncate(11).convert(kind=Polynomial).coef[::-1].tolist()
+
+
+@jax.custom_jvp
+def _log1p(e: Scalar) -> Scalar:
+    """log(1 + e) for 0 ≤ e ≤ 1, as 2 artanh(e / (2 + e)). XLA vectorises this, but not `log1p`."""
+    s = e / (2 + e)
+    return 2 * s * reduce(lambda total, c: total * (s * s) + c, _ARTANH)
+
+
+_log1p.defjvps(lambda tangent, _, e: tangent / (1 + e))
+
+
+def log_power(counts: Array, probabilities: Array) -> Scalar:
+    """log Π pᶜ, with 0⁰ = 1. Two dot products, so that a block of rows is two matrix products."""
+    possible = probabilities > 0
+    ruled_out = counts @ (~possible).astype(counts.dtype) > 0
+    return jnp.where(ruled_out, -jnp.inf, counts @ jnp.log(jnp.where(possible, probabilities, 1)))
+
+
+def ratio_or(part: Array, whole: Array, otherwise: Scalar) -> Array:
+    """part / whole, or `otherwise` where the whole is 0."""
+    return jnp.where(whole > 0, part / jnp.where(whole > 0, whole, 1), otherwise)

@@ -1,0 +1,29 @@
+"""Softmax regression: p(y = k | x) ∝ exp(sₖ), where the K scores s sum to zero.
+
+K free scores would make the Hessian singular, so z holds K − 1 coordinates in an orthonormal
+basis. The basis keeps lengths, so `l2` on z's coefficients is `l2` on all K rows.
+"""
+
+import jax.numpy as jnp
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.models.model import Model
+from lincls_jax.models.primitives import log_normalize, sum_to_zero_basis
+from lincls_jax.rows import dot
+
+
+def expand(z: Array) -> Array:
+    """K − 1 free coordinates, along the last axis, as K scores."""
+    return dot(z, jnp.asarray(sum_to_zero_basis(z.shape[-1] + 1).T, z.dtype))
+
+
+def log_prob(z: Array, y: Scalar) -> Scalar:
+    """log p(y | z) for y in 0 … K − 1."""
+    return jnp.where(jnp.arange(len(z) + 1) == y, log_normalize(expand(z)), 0).sum()
+
+
+def _n_scores(n_classes: int) -> int:
+    return n_classes - 1
+
+
+model = Model.linear(log_prob, n_scores=_n_scores, concave=True)

@@ -1,0 +1,16 @@
+"""The only code that sums over rows: blocks, padding, weights and the derivatives of a sum."""
+
+from lincls_jax.rows.blocks import Rows, dot, full_precision
+from lincls_jax.rows.linear import Linear
+from lincls_jax.rows.objective import FunctionObjective, Objective, Point, RowObjective
+
+__all__ = [
+    "FunctionObjective",
+    "Linear",
+    "Objective",
+    "Point",
+    "RowObjective",
+    "Rows",
+    "dot",
+    "full_precision",
+]

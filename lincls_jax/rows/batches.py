@@ -1,0 +1,56 @@
+"""One pass over the rows in mini-batches."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.rows.objective import Objective, require_rows
+
+T = TypeVar("T")
+
+
+def one_pass(
+    objective: Objective,
+    update: Callable[[Objective, T], T],
+    state: T,
+    batch_size: int,
+    key: Array | None,
+    number: Scalar,
+) -> T:
+    """Apply `update(batch, state)` to each batch in turn.
+
+    A key shuffles the rows, differently for each pass `number`.
+    Rows of weight 0 take no place in a batch. The last batch may be short.
+    """
+    whole = require_rows(objective)
+    rows, weight = whole.rows, jnp.asarray(whole.rows.weight)
+    live = jnp.sum(weight > 0)
+    order = _order(weight > 0, None if key is None else jax.random.fold_in(key, number))
+    size = min(batch_size, len(weight))
+
+    def visit(i: Array, state: T) -> T:
+        places = i * size + jnp.arange(size)
+        index = order[jnp.minimum(places, live - 1)]
+        batch = rows.take(index, jnp.where(places < live, weight[index], 0))
+        taken = jnp.clip(live - i * size, 0, size)
+        new = update(
+            whole.restricted(batch, (jnp.maximum(taken, 1) / live).astype(weight.dtype)), state
+        )
+        return jax.tree.map(lambda a, b: jnp.where(taken > 0, a, b), new, state)
+
+    return lax.fori_loop(0, -(-(len(weight) if rows.used is None else live) // size), visit, state)
+
+
+def _order(live: Array, key: Array | None) -> Array:
+    """The indices of the live rows, then filler. Padding does not change the order."""
+    index = jnp.nonzero(live, size=len(live))[0]
+    if key is None:
+        return index
+    rank = jnp.arange(len(live))
+    draws = jax.vmap(lambda i: jax.random.bits(jax.random.fold_in(key, i), dtype="uint32"))(rank)
+    last = jnp.iinfo(draws.dtype).max
+    return index[jnp.argsort(jnp.where(rank < live.sum(), draws, last))]

@@ -1,0 +1,106 @@
+"""Weighted rows, visited one cache-sized block at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.tree import static
+from jax.typing import ArrayLike
+
+from lincls_jax.aliases import Array, Scalar
+
+T = TypeVar("T")
+
+# GPUs otherwise multiply float32 matrices in TF32, which keeps three digits.
+dot = partial(jnp.matmul, precision="highest")
+full_precision = partial(jax.default_matmul_precision, "highest")
+
+
+def add(a: T, b: T) -> T:
+    return jax.tree.map(jnp.add, a, b)
+
+
+def block_rows(n_features: int) -> int:
+    """How many rows make a block: about 0.5 MB on a CPU, and enough to keep an accelerator busy."""
+    numbers, most = (2**16, 2048) if jax.default_backend() == "cpu" else (2**24, 2**18)
+    return int(np.clip(2 ** (numbers // max(n_features, 1)).bit_length() // 2, 256, most))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rows:
+    """Features, class indices and frequency weights. Build one with `Rows.of` or `Rows.padded`."""
+
+    X: Array  # (rows, features)
+    y: Array  # (rows,)
+    weight: Array  # (rows,)
+    block: int = static(default=2048)
+    used: Scalar | None = None  # If given, the rows from here on are padding, and can be skipped.
+
+    @staticmethod
+    def of(X: ArrayLike, y: ArrayLike, weight: ArrayLike | None = None) -> "Rows":
+        """Rows from arrays, which may be traced. The arithmetic follows the type of X."""
+        X, y = jnp.asarray(X), jnp.asarray(y)
+        X = X.astype(jnp.result_type(X, float))
+        y = y.astype(jnp.result_type(y, int))
+        chex.assert_rank([X, y], [2, 1])
+        chex.assert_equal_shape_prefix([X, y], 1)
+        if weight is None:
+            return Rows(X, y, jnp.ones(len(X), X.dtype), block_rows(X.shape[1]))
+        weight = jnp.asarray(weight, X.dtype)
+        chex.assert_equal_shape([y, weight])
+        # 0 × NaN is NaN, so a row of weight 0 cannot be masked: a real row takes its place.
+        source = jnp.where(weight > 0, jnp.arange(len(X)), jnp.argmax(weight))
+        return Rows(X[source], y[source], weight, block_rows(X.shape[1]))
+
+    @staticmethod
+    def padded(X: Any, y: Any, weight: Any, size: int) -> "Rows":
+        """NumPy rows of positive weight, filled up to `size` so that nearby counts share code."""
+
+        def fill(array: Any, filler: Any) -> Any:
+            out = np.empty((size, *array.shape[1:]), array.dtype)
+            out[: len(array)], out[len(array) :] = array, filler
+            return out
+
+        return Rows(fill(X, X[0]), fill(y, y[0]), fill(weight, 0), block_rows(X.shape[1]))
+
+    def take(self, index: Array, weight: Array) -> "Rows":
+        """The rows at `index`, under new weights."""
+        return Rows(jnp.asarray(self.X)[index], jnp.asarray(self.y)[index], weight, self.block)
+
+    def reduce(self, f: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
+        """The sum over blocks of `f(block, *args)`. Zeros must be neutral under `combine`."""
+        with full_precision():
+            if len(self.X) <= self.block:
+                return f(self, *args)
+            shapes = jax.eval_shape(lambda: f(self._block(0), *args))
+            zero = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
+            return lax.fori_loop(
+                0, self._n_blocks(), lambda i, total: combine(total, f(self._block(i), *args)), zero
+            )
+
+    def _n_blocks(self) -> Scalar:
+        return -(-(len(self.X) if self.used is None else self.used) // self.block)
+
+    def _block(self, i: Scalar) -> "Rows":
+        # The last block slides back over real rows, which then weigh nothing. Nothing is copied.
+        start = jnp.minimum(i * self.block, len(self.X) - self.block)
+        X, y, weight = (
+            lax.dynamic_slice_in_dim(a, start, self.block, allow_negative_indices=False)
+            for a in (self.X, self.y, self.weight)
+        )
+        if len(self.X) % self.block:
+            weight = jnp.where(start + jnp.arange(self.block) >= i * self.block, weight, 0)
+        return replace(self, X=X, y=y, weight=weight, used=None)
+
+
+def padded_size(n_rows: int) -> int:
+    """The next of four sizes per doubling, so padding adds at most a quarter."""
+    step = max(16, 2 ** (n_rows.bit_length() - 3))
+    return -(-n_rows // step) * step

@@ -1,0 +1,82 @@
+"""Derivatives of a block's sum when each row is seen only through its score z = x·W + b.
+
+Autodiff differentiates the row's function of z, and the chain rule gives Xᵀg and XᵀDX.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.rows.blocks import Rows, dot
+
+LogProb = Callable[[Array, Scalar, Params], Scalar]  # (z, y, extra)
+
+
+class Linear(NamedTuple):
+    """The parameters of a linear-score model. Flattened, they are θ = (b, W, extra)."""
+
+    intercept: Any  # () or (scores,); None for a model without one
+    coef: Any  # (features,) or (features, scores)
+    extra: Params = None
+
+
+def score(params: Linear, X: Array) -> Array:
+    """z for one row, or for a block of them."""
+    z = dot(X, params.coef)
+    return z if params.intercept is None else z + jnp.broadcast_to(params.intercept, z.shape)
+
+
+def value_and_grad(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Scalar, Linear]:
+    per_row = jax.vmap(jax.value_and_grad(log_prob, (0, 2)), (0, 0, None))
+    values, (by_score, by_extra) = per_row(score(params, block.X), block.y, params.extra)
+
+    def total(a: Array) -> Array:
+        # As a product: on a CPU, XLA's matrix kernels are several times faster than its sums.
+        return jnp.tensordot(block.weight, a, 1)
+
+    by_intercept = None if params.intercept is None else total(by_score)
+    by_coef = jnp.tensordot((by_score.T * _like(block.weight, by_score.T)), block.X, 1).T
+    return total(values), Linear(by_intercept, by_coef, jax.tree.map(total, by_extra))
+
+
+def _like(a: Array, b: Array) -> Array:
+    return jnp.broadcast_to(a, b.shape)
+
+
+def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:
+    z = score(params, block.X)
+    extra = params.extra
+
+    def row_hessian(z: Array, y: Scalar) -> Array:
+        flat, unravel = ravel_pytree((z, extra))
+        return jax.hessian(lambda u: log_prob(unravel(u)[0], y, unravel(u)[1]))(flat)
+
+    D = jax.vmap(row_hessian)(z, block.y) * block.weight[:, None, None]
+    A = (
+        block.X
+        if params.intercept is None
+        else jnp.pad(block.X, [(0, 0), (1, 0)], constant_values=1)
+    )
+    m = z[0].size
+    by_scores = _weighted_grams(A, D[:, :m, :m])
+    if D.shape[1] == m:
+        return by_scores
+    mixed = jnp.einsum("na,nke->ake", A, D[:, :m, m:]).reshape(len(by_scores), -1)
+    return jnp.block([[by_scores, mixed], [mixed.T, D[:, m:, m:].sum(0)]])
+
+
+def _weighted_grams(A: Array, D: Array) -> Array:
+    """Σ (a aᵀ) ⊗ D over rows. D is symmetric, so only its upper triangle is multiplied out."""
+    p, m = A.shape[1], D.shape[1]
+    if m == 1:
+        return (A * D[:, 0]).T @ A
+    k, j = np.triu_indices(m)
+    pair = np.zeros((m, m), int)
+    pair[k, j] = pair[j, k] = np.arange(len(k))
+    grams = jnp.tensordot(D[:, k, j, None] * A[:, None, :], A, (0, 0))
+    return grams[pair].transpose(2, 0, 3, 1).reshape(p * m, p * m)

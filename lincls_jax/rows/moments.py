@@ -1,0 +1,106 @@
+"""Each class's count, mean and scatter in one pass, accurate whatever the columns' offsets."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax.tree import static
+
+from lincls_jax.aliases import Array
+from lincls_jax.rows.blocks import Rows, dot
+from lincls_jax.rows.counts import membership
+
+# How a scatter S = Σ w (x − μ)(x − μ)ᵀ is held: its diagonal; S itself; or a triangular R with
+# S = RᵀR, which is slower to find but keeps twice the digits of nearly collinear columns.
+Form = Literal["diagonal", "gram", "root"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Moments:
+    counts: Array  # (classes,)
+    means: Array  # (classes, features)
+    scatter: Array  # (groups, features[, features]): one group if pooled, else one per class
+    form: Form = static()
+
+    @property
+    def center(self) -> Array:
+        """The mean of all rows. It is exact for a constant column."""
+        anchor = self.means[jnp.argmax(self.counts)]
+        return anchor + dot(self.counts / self.counts.sum(), self.means - anchor[None])
+
+    @property
+    def between(self) -> Array:
+        """B, of shape (classes, features), such that BᵀB is the scatter between classes."""
+        return jnp.sqrt(self.counts)[:, None] * (self.means - self.center[None])
+
+    @property
+    def within_diagonal(self) -> Array:
+        """The diagonal of each group's scatter."""
+        if self.form == "diagonal":
+            return self.scatter
+        if self.form == "gram":
+            return jnp.diagonal(self.scatter, axis1=1, axis2=2)
+        return (self.scatter**2).sum(1)
+
+    @property
+    def variance(self) -> Array:
+        """Each column's variance over all rows."""
+        return (self.within_diagonal.sum(0) + (self.between**2).sum(0)) / self.counts.sum()
+
+
+def moments(rows: Rows, n_classes: int, form: Form, pooled: bool = False) -> Moments:
+    return rows.reduce(_Block(n_classes, form, pooled), combine=merge)
+
+
+def column_moments(rows: Rows, form: Form = "diagonal") -> Moments:
+    """The moments of all rows as one class."""
+    return moments(rows, 1, form, pooled=True)
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of two sets of rows together."""
+    counts = a.counts + b.counts
+    share = b.counts / jnp.where(counts > 0, counts, 1)
+    gap = b.means - a.means
+    between = jnp.sqrt(a.counts * share)[:, None] * gap
+    between = between[None] if len(a.scatter) == 1 else between[:, None]
+    if a.form == "root":
+        scatter = _scatter(jnp.concatenate([a.scatter, b.scatter, between], axis=1), "root")
+    else:
+        scatter = a.scatter + b.scatter + _scatter(between, a.form)
+    return replace(a, counts=counts, means=a.means + share[:, None] * gap, scatter=scatter)
+
+
+def _scatter(deviations: Array, form: Form) -> Array:
+    """The scatter of (groups, rows, features) deviations."""
+    if form == "diagonal":
+        return (deviations**2).sum(1)
+    if form == "gram":
+        return dot(deviations.mT, deviations)
+    short = max(deviations.shape[2] - deviations.shape[1], 0)
+    return jnp.linalg.qr(jnp.pad(deviations, [(0, 0), (0, short), (0, 0)]), mode="r")
+
+
+@dataclass(frozen=True)
+class _Block:
+    n_classes: int
+    form: Form
+    pooled: bool
+
+    def __call__(self, block: Rows) -> Moments:
+        y = block.y if self.n_classes > 1 else jnp.zeros_like(block.y)
+        member = membership(replace(block, y=y), self.n_classes)
+        counts = member.sum(1)
+        # Measured from one of its own rows, a class's constant column has a scatter of exactly 0.
+        anchors = block.X[jnp.argmax(member, axis=1)]
+        shifted = block.X - anchors[y]
+        offsets = member @ shifted / jnp.where(counts > 0, counts, 1)[:, None]
+        deviations = shifted - offsets[y]
+        groups = block.weight[None] if self.pooled else member
+        if self.form == "diagonal":
+            scatter = groups @ deviations**2
+        else:
+            scatter = _scatter(jnp.sqrt(groups)[:, :, None] * deviations[None], self.form)
+        return Moments(counts, anchors + offsets, scatter, self.form)

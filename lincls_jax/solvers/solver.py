@@ -1,0 +1,41 @@
+"""What every solver is: a pytree of options, and one step."""
+
+from typing import Any, ClassVar
+
+import jax
+from jax.flatten_util import ravel_pytree
+
+from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.rows import Objective, Point
+from lincls_jax.solvers.stopping import Status
+
+State = Any
+
+
+class Solver:
+    """Subclasses are dataclasses whose numeric options are traced, so a sweep is a `vmap`."""
+
+    # What a non-finite step means, if the run was doing well until then.
+    breakdown: ClassVar[Status] = Status.DIVERGED
+
+    def init(self, objective: Objective, here: Point) -> State:
+        return None
+
+    def step(
+        self, objective: Objective, here: Point, state: State, t: Scalar
+    ) -> tuple[Point, State]:
+        """The next point uphill from `here`, which is the t-th."""
+        raise NotImplementedError
+
+
+def moved(params: Params, length: Scalar, direction: Params) -> Params:
+    """θ + length × direction, in θ's type."""
+    return jax.tree.map(lambda p, d: (p + length * d).astype(p.dtype), params, direction)
+
+
+def flat(tree: Params) -> Array:
+    return ravel_pytree(tree)[0]
+
+
+def shaped(vector: Array, like: Params) -> Params:
+    return ravel_pytree(like)[1](vector)
