@@ -1,5 +1,5 @@
 """Models and solvers by name, whole fits, and the final status."""
 
-from lincls_jax.fitting.solve import objective, solve
+from lincls_jax.fitting.core import objective, solve
 
 __all__ = ["objective", "solve"]

@@ -2,9 +2,10 @@
 
 import jax.numpy as jnp
 
-from lincls_jax.aliases import Scalar
+from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models.model import Model
 from lincls_jax.models.primitives import log_sigmoid
+from lincls_jax.rows.linear import Linear, score
 
 
 def log_prob(z: Scalar, y: Scalar) -> Scalar:
@@ -13,4 +14,8 @@ def log_prob(z: Scalar, y: Scalar) -> Scalar:
     return log_sigmoid(jnp.where(y == 1, z, -z))
 
 
-model = Model.linear(log_prob, concave=True, binary=True)
+def discriminant(params: Linear, x: Array) -> Array:
+    return jnp.where(jnp.arange(2) == 1, score(params, x), 0)
+
+
+model = Model.linear(log_prob, concave=True, binary=True, discriminant=discriminant)

@@ -10,6 +10,7 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models.model import Model
 from lincls_jax.models.primitives import log_normalize, sum_to_zero_basis
 from lincls_jax.rows import dot
+from lincls_jax.rows.linear import Linear, score
 
 
 def expand(z: Array) -> Array:
@@ -22,8 +23,12 @@ def log_prob(z: Array, y: Scalar) -> Scalar:
     return jnp.where(jnp.arange(len(z) + 1) == y, log_normalize(expand(z)), 0).sum()
 
 
+def discriminant(params: Linear, x: Array) -> Array:
+    return expand(score(params, x))
+
+
 def _n_scores(n_classes: int) -> int:
     return n_classes - 1
 
 
-model = Model.linear(log_prob, n_scores=_n_scores, concave=True)
+model = Model.linear(log_prob, n_scores=_n_scores, concave=True, discriminant=discriminant)
