@@ -1,6 +1,26 @@
-"""Users' tables."""
+"""Users' tables: CSV, TSV, XLSX, Parquet and NPZ files in, typed columns out.
+
+A reader (`delimited`, `workbook`, `arrays`) gives a `Table` of cells. In `training`, `roles`
+decides what each column is and records it in a `Schema`; in `prediction`, a `Schema` says so.
+Both then read the values through `cells`.
+"""
 
 from lincls_jax.data.tables.options import ReadOptions
-from lincls_jax.data.tables.training import load_dataset
+from lincls_jax.data.tables.prediction import PredictionTable, read_for_prediction
+from lincls_jax.data.tables.schema import Column, Schema
+from lincls_jax.data.tables.training import TrainingTable, load_dataset, read_training
+from lincls_jax.data.tables.writing import check_output, delimited_text, write_table
 
-__all__ = ["ReadOptions", "load_dataset"]
+__all__ = [
+    "Column",
+    "PredictionTable",
+    "ReadOptions",
+    "Schema",
+    "TrainingTable",
+    "check_output",
+    "delimited_text",
+    "load_dataset",
+    "read_for_prediction",
+    "read_training",
+    "write_table",
+]

@@ -1,7 +1,10 @@
 """The options that settle what a file leaves open."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Literal
+
+from lincls_jax.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,40 @@ class ReadOptions:
     sheet: str | None = None  # of a workbook, by name
     header_row: int | None = None  # the line or row of the names, from 1; 0 if there are none
     drop: tuple[str, ...] = ()  # columns to leave out
-    categorical: tuple[str, ...] = ()  # columns whose values are labels, whatever they look like
+    categorical: tuple[str, ...] = ()  # columns whose values are labels, exactly as written
     missing: tuple[str, ...] = ()  # more spellings of a missing value
     drop_missing: bool = False  # leave out the rows that have a missing cell
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and self.separator not in _SEPARATORS:
+            raise InputError(
+                f"The delimiter is 'tab', a space or one punctuation mark, not {self.delimiter!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f"The date order is 'dmy' or 'mdy', not {self.date_order!r}.")
+        if self.header_row is not None and self.header_row < 0:
+            raise InputError("The header row counts from 1, and is 0 if there is no header.")
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
+
+
+DEFAULTS = ReadOptions()
+_SEPARATORS = frozenset("\t !#$%&*+,/:;=?@\\^_|~")
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as a message suggests it, for the command line and for a config at once.
+
+    >>> option("header_row", 3)
+    '--header-row 3 (header_row: 3)'
+    """
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return f"{flag} ({name}: true)"
+    typed = shlex.quote(str(value))
+    setting = f"[{typed}]" if isinstance(getattr(DEFAULTS, name), tuple) else typed
+    return f"{flag} {typed} ({name}: {setting})"

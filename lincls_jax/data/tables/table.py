@@ -1,0 +1,83 @@
+"""A file's cells under their names, before any column has a role."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from lincls_jax.data.tables.options import ReadOptions, option
+from lincls_jax.errors import InputError, listing
+
+# An Arrow chunked array. A workbook's column may mix types, so it is a NumPy array of objects.
+Cells: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is asked for."""
+
+    path: Path
+    options: ReadOptions
+    expected: Collection[str]  # names by which to recognise the header and the sheet
+    as_text: Callable[[str], bool]  # by name: the columns in which 007 must not become 7
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    options: ReadOptions
+    columns: dict[str, Cells]
+    rows: np.ndarray  # each row's number as an editor or a spreadsheet shows it
+    row_word: str = "row"
+    decimal: str | None = "."  # None if the file leaves it open
+    notices: list[str] = field(default_factory=list)
+
+    def take(self, keep: np.ndarray) -> "Table":
+        columns = {
+            name: cells[keep] if isinstance(cells, np.ndarray) else cells.filter(keep)
+            for name, cells in self.columns.items()
+        }
+        return replace(self, columns=columns, rows=self.rows[keep])
+
+    def cell(self, name: str, index: int) -> Any:
+        cells = self.columns[name]
+        return cells[index] if isinstance(cells, np.ndarray) else cells[index].as_py()
+
+    def distinct(self, name: str) -> tuple[np.ndarray, list[Any]]:
+        """Each row's index into the column's different values, and those values."""
+        cells = self.columns[name]
+        if isinstance(cells, np.ndarray):
+            codes, values = pd.factorize(cells, use_na_sentinel=False)
+            return codes, list(values)
+        if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
+            raise InputError(
+                f"{self.path}: column {name!r} holds {cells.type}, not single values. "
+                f"Leave it out with {option('drop', name)}."
+            )
+        coded = cells.dictionary_encode(null_encoding="encode").combine_chunks()
+        return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+
+    def where(self, chosen: np.ndarray, most: int = 3) -> str:
+        """`lines 4 and 9`, for a mask over the rows."""
+        rows = self.rows[chosen].tolist()
+        return f"{self.row_word}{'s' * (len(rows) > 1)} {listing(rows, most)}"
+
+    def fault(self, name: str, chosen: np.ndarray, problem: str) -> InputError:
+        """The error for the first of the `chosen` cells of a column."""
+        index, others = int(chosen.argmax()), int(chosen.sum()) - 1
+        value = repr(str(self.cell(name, index))[:60])
+        return InputError(
+            f"{self.path}, {self.row_word} {self.rows[index]}, column {name!r}: "
+            f"{value}{f' (like {others:,} more)' if others else ''} {problem}"
+        )
+
+
+def is_numeric(cells: Cells) -> bool:
+    """Whether the file's own reader has already parsed the whole column as numbers."""
+    return isinstance(cells, pa.ChunkedArray) and (
+        pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)
+    )
