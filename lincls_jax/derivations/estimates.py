@@ -1,0 +1,131 @@
+"""Whether a claimed estimator is a stationary point, and a maximum."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lincls_jax.derivations.layout import Layout
+from lincls_jax.derivations.points import Neighbourhood, explore
+from lincls_jax.derivations.precision import Precision
+from lincls_jax.derivations.report import Comparison, Fault, entry_name
+from lincls_jax.derivations.target import Target
+
+_MOST_FOR_DENSE_HESSIAN = 200
+_LANCZOS_STEPS = 60
+
+
+def judge_estimate(
+    target: Target, layout: Layout, x: np.ndarray, precision: Precision, goal: str, seed: int
+) -> Comparison:
+    """The error is the largest gradient entry, as a fraction of its swing around the estimate."""
+    if not np.isfinite(value := target.value(x)):
+        fault = Fault((), slips=("nan",), detail=f"f is {value} there: it is outside the domain.")
+        return Comparison("estimate", "WRONG", faults=(fault,))
+    near = explore(target, layout, x, seed)
+    rng = np.random.default_rng(seed)
+    gradient = layout.symmetrize(target.gradient(x))
+    if not np.isfinite(gradient).all():
+        fault = Fault((), detail="Autodiff is not finite at the estimate.", blame="unknown")
+        return Comparison("estimate", "UNDECIDED", faults=(fault,))
+
+    # The estimate is itself rounded, which moves the gradient as far as these jitters do.
+    jitters = [np.abs(x) * 4 * precision.eps * rng.normal(size=x.size) for _ in range(8)]
+    jitters += [near.reach * 1e-12 * rng.normal(size=x.size) for _ in range(4)]
+    moved = [layout.symmetrize(target.gradient(x + layout.symmetrize(j))) for j in jitters]
+    noise = np.nan_to_num(np.abs(moved - gradient)).max(axis=0)
+    tolerance = precision.rtol * near.swing + 4 * noise + np.finfo(float).tiny
+    excess = np.abs(gradient) / tolerance
+    error = float(excess.max() * precision.rtol)
+    if faults := tuple(_slopes(layout, x, gradient, excess)):
+        return Comparison("estimate", "WRONG: not a stationary point", error, faults)
+
+    sign = 1 if goal == "maximum" else -1
+    kind, notes = _classify(target, layout, near, precision, sign, rng)
+    if kind == "best":
+        return Comparison("estimate", f"ok: stationary, and a local {goal}", error, notes=notes)
+    if kind == "worst":
+        kind = "minimum" if sign > 0 else "maximum"
+        notes += (f'If that is what you seek, pass goal="{kind}".',)
+    fault = Fault((), slips=(kind,), detail=f"It is a {kind}, not a {goal}.")
+    return Comparison("estimate", f"WRONG: stationary, but a {kind}", error, (fault,), notes)
+
+
+def _slopes(
+    layout: Layout, x: np.ndarray, gradient: np.ndarray, excess: np.ndarray
+) -> Iterator[Fault]:
+    """The leaves along which f still slopes, steepest first."""
+    leaves = [leaf for leaf in layout.leaves if (excess[leaf.span] > 1).any()]
+    for leaf in sorted(leaves, key=lambda leaf: -excess[leaf.span].max()):
+        index = leaf.index(int(excess[leaf.span].argmax()))
+        value, slope = leaf.of(x)[index], leaf.of(gradient)[index]
+        yield Fault(
+            (leaf.name,),
+            (index,),
+            wrong_entries=int((excess[leaf.span] > 1).sum()),
+            entries=leaf.size,
+            slips=("not stationary",),
+            detail=f"At the estimate {value:.8g} the gradient is {slope:.6g}, not 0.",
+        )
+
+
+def _classify(
+    target: Target,
+    layout: Layout,
+    near: Neighbourhood,
+    precision: Precision,
+    sign: int,
+    rng: np.random.Generator,
+) -> tuple[str, tuple[str, ...]]:
+    """ "best", "worst" or "saddle", by the curvature of sign · f, and along flat directions by
+    its slope a short way off."""
+    x = near.points[0]
+    curvatures, directions = _curvatures(target, layout, near, rng)
+    curvatures = sign * curvatures
+    flat = ~(np.abs(curvatures) > 1e3 * precision.eps * np.abs(curvatures).max())
+    rises, falls = (curvatures[~flat] > 0).any(), (curvatures[~flat] < 0).any()
+    level = []
+    for direction in directions[flat]:
+        step = direction / np.abs(direction / np.where(near.reach, near.reach, 1)).max() / 4
+        slopes = np.array([sign * target.gradient(x + s) @ s for s in (step, -step)])
+        # A straight step leaves a curved ridge, so falling off it says nothing about the ridge.
+        clear = np.abs(slopes) > precision.rtol * (near.swing @ np.abs(step))
+        rises |= (slopes[clear] > 0).any()
+        falls |= (slopes[clear] < 0).any()
+        level.append(int(np.abs(step / np.where(near.reach, near.reach, 1)).argmax()))
+    notes: tuple[str, ...] = ()
+    if level and not rises:
+        leaf = next(leaf for leaf in layout.leaves if level[0] < leaf.span.stop)
+        name = entry_name(leaf.name, leaf.index(level[0] - leaf.start))
+        notes = (f"f has no curvature in a direction that moves {name}: it may not be unique.",)
+    if x.size > _MOST_FOR_DENSE_HESSIAN:
+        notes += (f"Curvature was searched by {len(curvatures)} Lanczos steps, not in full.",)
+    return ("saddle" if falls else "worst") if rises else "best", notes
+
+
+def _curvatures(
+    target: Target, layout: Layout, near: Neighbourhood, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and directions of the Hessian, in units that give it a diagonal near ±1."""
+    x = near.points[0]
+    units = np.where(near.swing > 0, np.sqrt(near.reach / near.swing), near.reach)
+    units = layout.symmetrize(units)
+
+    def times(v: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(units * layout.symmetrize(target.hessian_times(x, units * v)))
+
+    if x.size <= _MOST_FOR_DENSE_HESSIAN:
+        axes = [layout.axis(entry) for entry in range(x.size) if entry <= layout.mirror[entry]]
+        basis = [axis / np.linalg.norm(axis) for axis in axes]
+        images = list(map(times, basis))
+    else:
+        basis, images, v = [], [], layout.symmetrize(rng.normal(size=x.size))
+        for _ in range(_LANCZOS_STEPS):
+            length = np.linalg.norm(v)
+            for earlier in 2 * basis:
+                v = v - (earlier @ v) * earlier
+            if np.linalg.norm(v) <= 1e-8 * length:
+                break
+            basis.append(v / np.linalg.norm(v))
+            images.append(v := times(basis[-1]))
+    values, vectors = np.linalg.eigh(np.array(basis) @ np.array(images).T)
+    return values, vectors.T @ np.array(basis) * units

@@ -1,0 +1,156 @@
+"""A pytree of parameters as one flat vector, with a name for every entry."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Number
+from typing import Any
+
+import jax
+import numpy as np
+
+from lincls_jax.errors import InputError, unknown
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of the pytree. The name is its dotted path, and empty for a bare array."""
+
+    name: str
+    shape: tuple[int, ...]
+    start: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    @property
+    def square(self) -> bool:
+        """Whether it is a square matrix, or a stack of them."""
+        return len(self.shape) >= 2 and self.shape[-1] == self.shape[-2] > 1
+
+    def index(self, offset: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(offset, self.shape)))
+
+    def of(self, x: Any) -> Any:
+        return x[self.span].reshape(self.shape)
+
+    def is_symmetric(self, x: np.ndarray) -> bool:
+        if not self.square:
+            return False
+        matrix = self.of(x)
+        gap = np.abs(matrix - matrix.swapaxes(-1, -2)).max()
+        return bool(gap <= 1e-6 * np.abs(matrix).max())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each leaf lies in the vector. Leaves in `symmetric` only move symmetrically."""
+
+    structure: Any
+    leaves: tuple[Leaf, ...]
+    symmetric: tuple[Leaf, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.leaves[-1].span.stop
+
+    def tree(self, x: Any) -> Any:
+        return self.structure.unflatten([leaf.of(x) for leaf in self.leaves])
+
+    @cached_property
+    def mirror(self) -> np.ndarray:
+        """The permutation that transposes the symmetric leaves."""
+        order = np.arange(self.size)
+        for leaf in self.symmetric:
+            order[leaf.span] = leaf.of(order).swapaxes(-1, -2).ravel().copy()
+        return order
+
+    def symmetrize(self, values: np.ndarray) -> np.ndarray:
+        """The symmetric part of a point or a gradient, or of a Hessian along both its axes."""
+        for axis in range(values.ndim if self.symmetric else 0):
+            values = (values + values.take(self.mirror, axis)) / 2
+        return values
+
+    def axis(self, entry: int) -> np.ndarray:
+        """The direction in which one entry grows, shared with its mirror image."""
+        direction = np.zeros(self.size)
+        direction[entry] = 1
+        return self.symmetrize(direction)
+
+    def with_symmetric(self, leaves: Iterable[Leaf]) -> "Layout":
+        return replace(self, symmetric=(*self.symmetric, *leaves))
+
+    def declare(self, symmetric: bool | str | Iterable[str], x: np.ndarray) -> "Layout":
+        """Mark the named leaves as symmetric matrices, or for `True` all that are so at `x`."""
+        if isinstance(symmetric, bool):
+            found = [leaf for leaf in self.leaves if symmetric and leaf.is_symmetric(x)]
+            if symmetric and not found:
+                raise InputError("symmetric=True, but `at` holds no symmetric matrix.")
+            return self.with_symmetric(found)
+        by_name = {leaf.name: leaf for leaf in self.leaves}
+        names = [symmetric] if isinstance(symmetric, str) else list(map(str, symmetric))
+        for name in names:
+            if list(by_name) == [""]:
+                raise InputError("`at` is one array without a name: pass symmetric=True.")
+            if name not in by_name:
+                raise unknown("parameter", name, by_name)
+            if not by_name[name].is_symmetric(x):
+                raise InputError(f"{name!r} is declared symmetric, but in `at` it is not.")
+        return self.with_symmetric(by_name[name] for name in dict.fromkeys(names))
+
+
+def flatten(tree: Any, role: str = "at") -> tuple[Layout, np.ndarray]:
+    """The layout and float64 values of a pytree. A list or tuple of numbers is one array."""
+    try:
+        paths, structure = jax.tree.flatten_with_path(tree, is_leaf=_is_numbers)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"`{role}` is not a pytree of arrays: {error}") from error
+    leaves, arrays, start = [], [], 0
+    for path, value in paths:
+        name = jax.tree_util.keystr(path, simple=True, separator=".")
+        array = real_array(value)
+        if array is None or not np.isfinite(array).all():
+            where = f"{name!r} in `{role}`" if name else f"`{role}`"
+            raise InputError(f"{where} must be an array of finite real numbers.")
+        leaves.append(Leaf(name, array.shape, start))
+        arrays.append(array.ravel())
+        start += array.size
+    if not start:
+        raise InputError(f"`{role}` holds no parameters.")
+    return Layout(structure, tuple(leaves)), np.concatenate(arrays)
+
+
+def real_array(value: Any) -> np.ndarray | None:
+    """A float64 copy of `value`, or None if it is not an array of real numbers."""
+    try:
+        array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    except (TypeError, ValueError):
+        return None
+    return array.astype(np.float64) if np.can_cast(array.dtype, np.longdouble) else None
+
+
+def written_order(tree: Any, layout: Layout) -> np.ndarray:
+    """The entries in the order in which dicts were written. JAX sorts their keys instead."""
+
+    def walk(written: Any, positions: Any) -> Iterator[np.ndarray]:
+        if isinstance(positions, Mapping):
+            for key in written:
+                yield from walk(written[key], positions[key])
+        else:
+            yield from map(np.ravel, jax.tree.leaves(positions))
+
+    return np.concatenate(list(walk(tree, layout.tree(np.arange(layout.size)))))
+
+
+def _is_numbers(node: Any) -> bool:
+    def holds_numbers(item: Any) -> bool:
+        return isinstance(item, Number) or (type(item) is list and all(map(holds_numbers, item)))
+
+    listed = type(node) in (list, tuple) and all(map(holds_numbers, node))
+    return listed and real_array(node) is not None

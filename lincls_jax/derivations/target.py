@@ -1,0 +1,127 @@
+"""The user's function and its autodiff derivatives, on flat vectors."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+
+from lincls_jax.derivations.layout import Layout
+from lincls_jax.derivations.precision import FLOAT32, FLOAT64, precision_of
+from lincls_jax.errors import InputError
+
+
+def _value(f: Partial, layout: Layout, x: jax.Array) -> jax.Array:
+    value = f(layout.tree(x))
+    if isinstance(value, (tuple, list, dict, str)) or value is None:
+        raise InputError(f"f must return one number, but it returns {type(value).__name__}.")
+    if jnp.size(value) != 1:
+        raise InputError(
+            f"f must return one number, but it returns shape {jnp.shape(value)}. Sum over the rows."
+        )
+    return jnp.reshape(value, ()) * 1.0
+
+
+def _first(f: Partial, layout: Layout, forward: bool, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    value = partial(_value, f, layout)
+    return (value(x), jax.jacfwd(value)(x)) if forward else jax.value_and_grad(value)(x)
+
+
+def _second(f: Partial, layout: Layout, forward: bool, x: jax.Array) -> jax.Array:
+    return jax.jacfwd(lambda x: _first(f, layout, forward, x)[1])(x)
+
+
+def _along(f: Partial, layout: Layout, forward: bool, x: jax.Array, v: jax.Array) -> jax.Array:
+    return jax.jvp(lambda x: _first(f, layout, forward, x)[1], (x,), (v,))[1]
+
+
+_COMPILED = {way: jax.jit(way, static_argnums=(1, 2)) for way in (_first, _second, _along)}
+# Forward mode costs one pass per parameter, so it is a last resort for small problems.
+_MOST_FOR_FORWARD_MODE = 2000
+
+
+class Target:
+    """A scalar function of a pytree, compiled if it can be.
+
+    Python branches on the parameters rule out `jit`, and `while_loop` rules out reverse mode, so
+    the ways are tried in turn. A `jax.tree_util.Partial` keeps its compiled code between checks.
+    """
+
+    def __init__(self, f: Callable[[Any], Any], layout: Layout, x: np.ndarray) -> None:
+        # A new lambda, because code cached for `f` would hold stale copies of its globals.
+        self.f = f if isinstance(f, Partial) else Partial(lambda params: f(params))
+        self.layout = Layout(layout.structure, layout.leaves)
+        self.compiled, self.forward = self._find_way(x)
+        if not np.isfinite(value := self.value(x)):
+            raise InputError(f"f is {value} at `at`. Choose a point inside its domain.")
+
+    @cached_property
+    def eps(self) -> float:
+        """The rounding of f's own arithmetic. Merely reading float32 data does not add to it."""
+        if precision_of(self.f) is FLOAT64:
+            return FLOAT64.eps
+        if not self.compiled:
+            return FLOAT32.eps
+        program = jax.make_jaxpr(partial(_value, self.f, self.layout))(np.zeros(self.layout.size))
+        return (FLOAT32 if re.search(r":f32\[[\d,]*\] = ", str(program)) else FLOAT64).eps
+
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            value, gradient = self._run(_first, x)
+        except Exception:  # A function that validates its argument marks its domain by raising.
+            return np.nan, np.full(x.shape, np.nan)
+        return float(value), np.asarray(gradient)
+
+    def value(self, x: np.ndarray) -> float:
+        return self.value_and_gradient(x)[0]
+
+    def gradient(self, x: np.ndarray) -> np.ndarray:
+        return self.value_and_gradient(x)[1]
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        return self._twice(_second, x)
+
+    def hessian_times(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
+        return self._twice(_along, x, v)
+
+    def _twice(self, way: Callable[..., Any], *vectors: np.ndarray) -> np.ndarray:
+        try:
+            return np.asarray(self._run(way, *vectors))
+        except Exception as error:
+            if np.isnan(self.value(vectors[0])):
+                return np.full(vectors[0].shape * (2 if way is _second else 1), np.nan)
+            raise InputError(f"JAX cannot differentiate f twice: {summary(error)}") from error
+
+    def _run(self, way: Callable[..., Any], *vectors: np.ndarray) -> Any:
+        if self.compiled:
+            return _COMPILED[way](self.f, self.layout, self.forward, *vectors)
+        return way(self.f, self.layout, self.forward, *map(jnp.asarray, vectors))
+
+    def _find_way(self, x: np.ndarray) -> tuple[bool, bool]:
+        errors = []
+        for self.forward in (False, True)[: 1 + (x.size <= _MOST_FOR_FORWARD_MODE)]:
+            for self.compiled in (True, False):
+                try:
+                    self._run(_first, x)
+                except InputError:
+                    raise
+                except Exception as error:
+                    errors.append(error)
+                else:
+                    return self.compiled, self.forward
+        cause = errors[1]
+        if isinstance(cause, jax.errors.JAXTypeError):
+            raise InputError(
+                "JAX cannot trace f, which turns its parameters into NumPy arrays or Python "
+                "numbers. Write f with jax.numpy; only grad and hessian may use NumPy."
+            ) from cause
+        raise InputError(f"f fails at `at`: {summary(cause)}") from cause
+
+
+def summary(error: BaseException) -> str:
+    """An exception in one line."""
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
