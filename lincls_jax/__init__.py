@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lincls_jax.models import Model, constraints
     from lincls_jax.rows import FunctionObjective, Linear, Rows
     from lincls_jax.solvers import Status
+    from lincls_jax.workflows.sweep import sweep
 
 __all__ = [
     "FunctionObjective",
@@ -30,6 +31,7 @@ __all__ = [
     "objective",
     "solve",
     "solvers",
+    "sweep",
 ]
 
 _MODULES = {
@@ -45,6 +47,7 @@ _HOMES = {
     "models": ("Model",),
     "rows": ("FunctionObjective", "Linear", "Rows"),
     "solvers": ("Status",),
+    "workflows.sweep": ("sweep",),
 }
 
 

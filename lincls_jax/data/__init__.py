@@ -3,5 +3,6 @@
 from lincls_jax.data.builtin import exam_scores
 from lincls_jax.data.dataset import Dataset
 from lincls_jax.data.features import FeatureMap
+from lincls_jax.data.synthetic import gaussian_classes, logistic_truth
 
-__all__ = ["Dataset", "FeatureMap", "exam_scores"]
+__all__ = ["Dataset", "FeatureMap", "exam_scores", "gaussian_classes", "logistic_truth"]

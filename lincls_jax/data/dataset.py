@@ -12,6 +12,9 @@ class Dataset:
     y: np.ndarray  # (rows,), indices into `classes`
     features: tuple[str, ...]
     classes: tuple[Any, ...]
+    posterior: np.ndarray | None = None  # (rows, classes): the true p(y | x), if it is known.
+    coef: np.ndarray | None = None  # (features,): the true coefficients of the log-odds, if known.
 
     def take(self, index: Any) -> "Dataset":
-        return replace(self, X=self.X[index], y=self.y[index])
+        posterior = None if self.posterior is None else self.posterior[index]
+        return replace(self, X=self.X[index], y=self.y[index], posterior=posterior)

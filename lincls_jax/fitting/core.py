@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.names import make_solver
-from lincls_jax.fitting.verdict import LARGEST_HESSIAN, verdict
+from lincls_jax.inference.curvature import LARGEST_HESSIAN, verdict
 from lincls_jax.models import Model
 from lincls_jax.rows import Objective, RowObjective, Rows
 from lincls_jax.solvers import Solution, Solver, Status, run

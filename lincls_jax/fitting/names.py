@@ -37,7 +37,14 @@ SOLVERS: dict[str, Any] = {
     "bfgs": solvers.BFGS,
     "lbfgs": solvers.LBFGS,
 }
-_OPTAX_RATE = 1e-3  # The customary default for Adam and its kin.
+# What every optax optimiser takes besides its own options. The rate is customary for Adam.
+_OPTAX_OPTIONS = {
+    "learning_rate": 1e-3,
+    "schedule": Optax.schedule,
+    "lr_decay": Optax.lr_decay,
+    "batch_size": None,
+    "key": None,
+}
 
 
 def make_model(model: str | Model, n_classes: int, categories: tuple[int, ...] = ()) -> Model:
@@ -66,12 +73,15 @@ def solver_names() -> list[str]:
 def solver_options(name: str) -> dict[str, Any]:
     """The options of a solver, with their defaults."""
     if name in SOLVERS:
-        return {option.name: option.default for option in fields(SOLVERS[name])}
+        return {
+            option.name: option.default
+            for option in fields(SOLVERS[name])
+            if option.name != "guess"
+        }
     if name not in optimizers():
         raise unknown("solver", name, solver_names())
     _, *own = inspect.signature(optimizers()[name]).parameters.values()
-    ours = solver_options("stochastic_ascent") | {"learning_rate": _OPTAX_RATE, "batch_size": None}
-    return {option.name: option.default for option in own} | ours
+    return {option.name: option.default for option in own} | _OPTAX_OPTIONS
 
 
 def is_traced(name: str, option: str) -> bool:
@@ -96,7 +106,7 @@ def make_solver(solver: Any, **options: Any) -> Solver:
             raise unknown(f"option of {solver}", option, known)
     if solver in SOLVERS:
         return SOLVERS[solver](**options)
-    ours = {k: options.pop(k, known[k]) for k in solver_options("stochastic_ascent")}
+    ours = {k: options.pop(k, known[k]) for k in _OPTAX_OPTIONS}
     traced = {k: v for k, v in options.items() if v is not None and is_traced(solver, k)}
     fixed = tuple(sorted((k, v) for k, v in options.items() if k not in traced))
     return Optax(optimizer=solver, options=traced, fixed=fixed, **ours)

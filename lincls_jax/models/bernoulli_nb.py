@@ -9,7 +9,7 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.rows import Rows
+from lincls_jax.rows import Summable
 from lincls_jax.rows.blocks import add
 from lincls_jax.rows.counts import Counts, counts
 
@@ -39,7 +39,7 @@ def _present_and_absent(X: Array) -> Array:
     return jnp.hstack([X > 0, X <= 0])
 
 
-def statistics(rows: Rows, n_classes: int) -> Counts:
+def statistics(rows: Summable, n_classes: int) -> Counts:
     return counts(rows, n_classes, _present_and_absent)
 
 

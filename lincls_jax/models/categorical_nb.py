@@ -15,7 +15,7 @@ from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.multinomial_nb import Params, summed
 from lincls_jax.models.primitives import ratio_or
-from lincls_jax.rows import Rows
+from lincls_jax.rows import Summable
 from lincls_jax.rows.blocks import add
 from lincls_jax.rows.counts import Counts, code_counts
 
@@ -39,7 +39,7 @@ def constrain(sizes: Sizes, free: Params) -> Params:
     return Params(constraints.simplex(free.priors), tables)
 
 
-def statistics(sizes: Sizes, rows: Rows, n_classes: int) -> Counts:
+def statistics(sizes: Sizes, rows: Summable, n_classes: int) -> Counts:
     return code_counts(rows, n_classes, sum(sizes), _offsets(sizes))
 
 

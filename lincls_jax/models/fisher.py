@@ -48,18 +48,20 @@ def ratio(scalings: Array, data: Moments) -> Scalar:
 statistics = gda.statistics
 
 
-def estimate(data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0) -> Params:
+def estimate(
+    data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0, kept: Array | None = None
+) -> Params:
     """The leading eigenvectors of Σ⁻¹S_b, from an SVD: squaring would lose the minor ones."""
-    priors, means, cholesky = gda.estimate(data, ddof, shrinkage)
-    inverse = gaussian.whiten(cholesky, jnp.eye(len(cholesky), dtype=cholesky.dtype))
+    priors, means, cholesky = gda.estimate(data, ddof, shrinkage, kept)
+    inverse = gaussian.whitener(cholesky)
     between = dot(data.between, inverse.T) / jnp.sqrt(data.counts.sum())
     contrasts, spreads, axes = jnp.linalg.svd(between, full_matrices=False)
     # Each axis points towards the class that stands out most on it; for two, the later class.
     leader = jnp.argmax(abs(contrasts), axis=0) if len(priors) > 2 else jnp.ones(len(spreads), int)
     signs = jnp.where(contrasts[leader, jnp.arange(len(spreads))] < 0, -1, 1)
     scalings = dot(signs[:, None] * axes, inverse).T
-    kept = len(priors) - 1
-    return Params(priors, means, data.center, scalings[:, :kept], spreads[:kept] ** 2)
+    most = len(priors) - 1
+    return Params(priors, means, data.center, scalings[:, :most], spreads[:most] ** 2)
 
 
 def summed(params: Params, data: Moments) -> Scalar:

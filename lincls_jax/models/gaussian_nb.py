@@ -8,8 +8,9 @@ import numpy as np
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints, gaussian
 from lincls_jax.models.model import ClosedForm, Model
-from lincls_jax.rows import Rows
-from lincls_jax.rows.moments import Moments, merge, moments
+from lincls_jax.models.primitives import ratio_or
+from lincls_jax.rows import Summable
+from lincls_jax.rows.moments import Moments, is_rounding, merge, moments
 
 
 class Params(NamedTuple):
@@ -29,7 +30,7 @@ def _terms(variances: Array) -> tuple[Array, Array]:
     """1/σ² and ½ log 2πσ², both 0 for a column that is left out."""
     used = variances > 0
     safe = jnp.where(used, variances, 1)
-    return jnp.where(used, 1 / safe, 0), jnp.where(used, jnp.log(safe) + gaussian.LOG_2PI, 0) / 2
+    return jnp.where(used, 1 / safe, 0), jnp.where(used, jnp.log(2 * jnp.pi * safe), 0) / 2
 
 
 def init(n_features: int, n_classes: int) -> Params:
@@ -43,7 +44,7 @@ def constrain(free: Params) -> Params:
     )
 
 
-def statistics(rows: Rows, n_classes: int) -> Moments:
+def statistics(rows: Summable, n_classes: int) -> Moments:
     return moments(rows, n_classes, "diagonal")
 
 
@@ -56,9 +57,11 @@ def estimate(data: Moments, ddof: Scalar = 0, shared_variance: Scalar = False) -
     counts, n = data.counts[:, None], data.counts.sum()
     scatter = jnp.where(shared_variance, data.scatter.sum(0, keepdims=True), data.scatter)
     divisor = jnp.where(shared_variance, n - ddof * (counts > 0).sum(), counts - ddof)
+    variances = ratio_or(scatter, divisor, 0)
     floor = data.variance[None] / (jnp.where(shared_variance, n, counts) + 1)
-    variances = jnp.where(scatter > 0, scatter / jnp.where(divisor > 0, divisor, 1), floor)
-    return Params(data.counts / n, data.means, variances)
+    variances = jnp.where(is_rounding(variances, data.means), floor, variances)
+    variances = jnp.where(is_rounding(data.variance, data.center)[None], 0, variances)
+    return Params(data.counts / n, jnp.where(counts > 0, data.means, data.center[None]), variances)
 
 
 def summed(params: Params, data: Moments) -> Scalar:

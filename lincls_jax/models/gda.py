@@ -8,7 +8,7 @@ import numpy as np
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints, gaussian
 from lincls_jax.models.model import ClosedForm, Model
-from lincls_jax.rows import Linear, Rows, dot
+from lincls_jax.rows import Linear, Summable, dot
 from lincls_jax.rows.moments import Moments, merge, moments
 
 
@@ -25,7 +25,7 @@ def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
 
 def posterior(params: Params, origin: Array) -> Linear:
     """The K scores, linear in x − origin, whose softmax is p(y | x). xᵀΣ⁻¹x cancels."""
-    inverse = gaussian.whiten(params.cholesky, jnp.eye(len(origin), dtype=origin.dtype))
+    inverse = gaussian.whitener(params.cholesky)
     white = dot(inverse, (params.means - origin[None]).T)
     return Linear(jnp.log(params.priors) - (white**2).sum(0) / 2, dot(inverse.T, white))
 
@@ -46,15 +46,17 @@ def constrain(free: Params) -> Params:
     return Params(constraints.simplex(free.priors), free.means, constraints.cholesky(free.cholesky))
 
 
-def statistics(rows: Rows, n_classes: int) -> Moments:
+def statistics(rows: Summable, n_classes: int) -> Moments:
     return moments(rows, n_classes, "root", pooled=True)
 
 
-def estimate(data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0) -> Params:
+def estimate(
+    data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0, kept: Array | None = None
+) -> Params:
     """π̂ₖ = nₖ/n, μ̂ₖ is the class mean, and Σ̂ = Σₖ nₖSₖ / (n − ddof·K)."""
     n = data.counts.sum()
     divisor = n - ddof * (data.counts > 0).sum()
-    cholesky = gaussian.covariance_factor(data.scatter[0], divisor, data.variance, shrinkage)
+    cholesky = gaussian.covariance_factor(data.scatter[0], divisor, shrinkage, data.variance, kept)
     return Params(data.counts / n, data.means, cholesky)
 
 

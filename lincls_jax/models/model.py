@@ -12,14 +12,14 @@ import numpy as np
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.models.primitives import log_normalize
-from lincls_jax.rows import Linear, Rows, full_precision
+from lincls_jax.rows import Linear, Summable, full_precision
 from lincls_jax.rows.linear import score
 
 
 class ClosedForm(NamedTuple):
     """An estimator in two stages, so that the statistics of separate batches can be merged."""
 
-    statistics: Callable[[Rows, int], Any]  # (rows, n_classes)
+    statistics: Callable[[Summable, int], Any]  # (rows, n_classes)
     merge: Callable[[Any, Any], Any]
     estimate: Callable[..., Params]  # (statistics, **options)
     log_likelihood: Callable[[Params, Any], Scalar]  # The sum over rows, from their statistics.
@@ -115,6 +115,7 @@ class Model:
             chosen.update(matches)
         return sum(((leaf**2).sum() for leaf in chosen.values()), 0.0)
 
+    @partial(jax.jit, static_argnames="n_classes")
     def class_scores(self, params: Params, X: Array, n_classes: int) -> Array:
         """A score for each row and class. The highest is the prediction."""
         every_class = jax.vmap(self.log_likelihood, (None, None, 0))
@@ -123,6 +124,7 @@ class Model:
                 return jax.vmap(self.discriminant, (None, 0))(params, X)
             return jax.vmap(every_class, (None, 0, None))(params, X, jnp.arange(n_classes))
 
+    @partial(jax.jit, static_argnames="n_classes")
     def log_proba(self, params: Params, X: Array, n_classes: int) -> Array:
         """log p(y | x) for each row and class, by normalising over y."""
         if self.kind == "criterion":
@@ -132,7 +134,7 @@ class Model:
         return jax.vmap(log_normalize)(self.class_scores(params, X, n_classes))
 
     @partial(jax.jit, static_argnames="n_classes")
-    def fit(self, rows: Rows, n_classes: int, **options: Any) -> Params:
+    def fit(self, rows: Summable, n_classes: int, **options: Any) -> Params:
         """The closed-form estimate."""
         if self.closed_form is None:
             raise InputError("This model has no closed form. Fit it with a solver.")

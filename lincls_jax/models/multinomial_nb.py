@@ -13,7 +13,7 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.rows import Rows
+from lincls_jax.rows import Summable
 from lincls_jax.rows.blocks import add
 from lincls_jax.rows.counts import Counts, counts
 
@@ -36,7 +36,7 @@ def constrain(free: Params) -> Params:
     return Params(constraints.simplex(free.priors), constraints.simplex(free.probabilities))
 
 
-def statistics(rows: Rows, n_classes: int) -> Counts:
+def statistics(rows: Summable, n_classes: int) -> Counts:
     return counts(rows, n_classes, jnp.asarray)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints, gaussian, gda
 from lincls_jax.models.model import ClosedForm, Model
-from lincls_jax.rows import Rows
+from lincls_jax.rows import Summable
 from lincls_jax.rows.moments import Moments, merge, moments
 
 
@@ -40,14 +40,17 @@ def constrain(free: Params) -> Params:
     return Params(constraints.simplex(free.priors), free.means, cholesky)
 
 
-def statistics(rows: Rows, n_classes: int) -> Moments:
+def statistics(rows: Summable, n_classes: int) -> Moments:
     return moments(rows, n_classes, "root")
 
 
-def estimate(data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0) -> Params:
+def estimate(
+    data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0, kept: Array | None = None
+) -> Params:
     """π̂ₖ = nₖ/n, μ̂ₖ is the class mean, and Σ̂ₖ is its scatter over nₖ − ddof."""
-    factors = jax.vmap(gaussian.covariance_factor, (0, 0, None, None))
-    cholesky = factors(data.scatter, data.counts - ddof, data.variance, shrinkage)
+    factors = jax.vmap(gaussian.covariance_factor, (0, 0, 0, None, None))
+    shrinkage = jnp.broadcast_to(shrinkage, data.counts.shape)
+    cholesky = factors(data.scatter, data.counts - ddof, shrinkage, data.variance, kept)
     return Params(data.counts / data.counts.sum(), data.means, cholesky)
 
 

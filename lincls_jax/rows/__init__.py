@@ -1,6 +1,6 @@
 """The only code that sums over rows: blocks, padding, weights and the derivatives of a sum."""
 
-from lincls_jax.rows.blocks import Rows, dot, full_precision
+from lincls_jax.rows.blocks import Rows, Summable, dot, full_precision
 from lincls_jax.rows.linear import Linear
 from lincls_jax.rows.objective import FunctionObjective, Objective, Point, RowObjective
 
@@ -11,6 +11,7 @@ __all__ = [
     "Point",
     "RowObjective",
     "Rows",
+    "Summable",
     "dot",
     "full_precision",
 ]

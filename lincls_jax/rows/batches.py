@@ -1,6 +1,7 @@
 """One pass over the rows in mini-batches."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import jax
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.rows.objective import Objective, require_rows
+from lincls_jax.errors import InputError
+from lincls_jax.rows.blocks import Rows
+from lincls_jax.rows.objective import Objective, RowObjective
 
 T = TypeVar("T")
 
@@ -26,8 +29,9 @@ def one_pass(
     A key shuffles the rows, differently for each pass `number`.
     Rows of weight 0 take no place in a batch. The last batch may be short.
     """
-    whole = require_rows(objective)
-    rows, weight = whole.rows, jnp.asarray(whole.rows.weight)
+    if not (isinstance(objective, RowObjective) and isinstance(objective.rows, Rows)):
+        raise InputError("Mini-batches need an objective that is a sum over rows.")
+    rows, weight = objective.rows, jnp.asarray(objective.rows.weight)
     live = jnp.sum(weight > 0)
     order = _order(weight > 0, None if key is None else jax.random.fold_in(key, number))
     size = min(batch_size, len(weight))
@@ -35,14 +39,14 @@ def one_pass(
     def visit(i: Array, state: T) -> T:
         places = i * size + jnp.arange(size)
         index = order[jnp.minimum(places, live - 1)]
-        batch = rows.take(index, jnp.where(places < live, weight[index], 0))
         taken = jnp.clip(live - i * size, 0, size)
-        new = update(
-            whole.restricted(batch, (jnp.maximum(taken, 1) / live).astype(weight.dtype)), state
-        )
+        # Scaled up to stand for all rows, a batch gives an unbiased estimate of the objective.
+        scale = (live / jnp.maximum(taken, 1)).astype(weight.dtype)
+        batch = rows.take(index, jnp.where(places < live, weight[index] * scale, 0))
+        new = update(replace(objective, rows=batch), state)
         return jax.tree.map(lambda a, b: jnp.where(taken > 0, a, b), new, state)
 
-    return lax.fori_loop(0, -(-(len(weight) if rows.used is None else live) // size), visit, state)
+    return lax.fori_loop(0, -(-len(weight) // size), visit, state)
 
 
 def _order(live: Array, key: Array | None) -> Array:

@@ -1,9 +1,9 @@
 """Weighted rows, visited one cache-sized block at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import chex
 import jax
@@ -16,6 +16,8 @@ from jax.typing import ArrayLike
 from lincls_jax.aliases import Array, Scalar
 
 T = TypeVar("T")
+
+window = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
 # GPUs otherwise multiply float32 matrices in TF32, which keeps three digits.
 dot = partial(jnp.matmul, precision="highest")
@@ -32,6 +34,12 @@ def block_rows(n_features: int) -> int:
     return int(np.clip(2 ** (numbers // max(n_features, 1)).bit_length() // 2, 256, most))
 
 
+class Summable(Protocol):
+    """Rows in any layout: `Rows`, or a `Stream` and its pieces."""
+
+    def reduce(self, f: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T: ...
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rows:
@@ -41,7 +49,6 @@ class Rows:
     y: Array  # (rows,)
     weight: Array  # (rows,)
     block: int = static(default=2048)
-    used: Scalar | None = None  # If given, the rows from here on are padding, and can be skipped.
 
     @staticmethod
     def of(X: ArrayLike, y: ArrayLike, weight: ArrayLike | None = None) -> "Rows":
@@ -76,28 +83,27 @@ class Rows:
 
     def reduce(self, f: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         """The sum over blocks of `f(block, *args)`. Zeros must be neutral under `combine`."""
-        with full_precision():
-            if len(self.X) <= self.block:
+        if len(self.X) <= self.block:
+            with full_precision():
                 return f(self, *args)
-            shapes = jax.eval_shape(lambda: f(self._block(0), *args))
-            zero = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
-            return lax.fori_loop(
-                0, self._n_blocks(), lambda i, total: combine(total, f(self._block(i), *args)), zero
-            )
-
-    def _n_blocks(self) -> Scalar:
-        return -(-(len(self.X) if self.used is None else self.used) // self.block)
+        return fold(lambda i: f(self._block(i), *args), -(-len(self.X) // self.block), combine)
 
     def _block(self, i: Scalar) -> "Rows":
         # The last block slides back over real rows, which then weigh nothing. Nothing is copied.
         start = jnp.minimum(i * self.block, len(self.X) - self.block)
-        X, y, weight = (
-            lax.dynamic_slice_in_dim(a, start, self.block, allow_negative_indices=False)
-            for a in (self.X, self.y, self.weight)
-        )
+        X, y, weight = (window(a, start, self.block) for a in (self.X, self.y, self.weight))
         if len(self.X) % self.block:
             weight = jnp.where(start + jnp.arange(self.block) >= i * self.block, weight, 0)
-        return replace(self, X=X, y=y, weight=weight, used=None)
+        return Rows(X, y, weight, self.block)
+
+
+def fold(term: Callable[[Scalar], T], count: Scalar, combine: Callable[[T, T], T]) -> T:
+    """term(0), …, term(count − 1), combined."""
+    with full_precision():
+        term = jax.jit(term)  # So that finding its shape and looping over it share one trace.
+        shapes = jax.eval_shape(term, 0)
+        zero = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
+        return lax.fori_loop(0, count, lambda i, total: combine(total, term(i)), zero)
 
 
 def padded_size(n_rows: int) -> int:

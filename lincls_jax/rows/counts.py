@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from lincls_jax.aliases import Array
-from lincls_jax.rows.blocks import Rows
+from lincls_jax.rows.blocks import Rows, Summable
 
 
 class Counts(NamedTuple):
@@ -15,12 +15,12 @@ class Counts(NamedTuple):
     events: Array  # (classes, events)
 
 
-def counts(rows: Rows, n_classes: int, events: Callable[[Array], Array]) -> Counts:
+def counts(rows: Summable, n_classes: int, events: Callable[[Array], Array]) -> Counts:
     """Where `events(X)` says how often each event occurs in each row."""
     return rows.reduce(_Dense(n_classes, events))
 
 
-def code_counts(rows: Rows, n_classes: int, n_events: int, offsets: Any) -> Counts:
+def code_counts(rows: Summable, n_classes: int, n_events: int, offsets: Any) -> Counts:
     """Where cell j holds the number of an event, from `offsets[j]` on. Negative means none."""
     return rows.reduce(_Coded(n_classes, n_events), offsets)
 

@@ -40,12 +40,8 @@ def value_and_grad(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Scal
         return jnp.tensordot(block.weight, a, 1)
 
     by_intercept = None if params.intercept is None else total(by_score)
-    by_coef = jnp.tensordot((by_score.T * _like(block.weight, by_score.T)), block.X, 1).T
+    by_coef = (by_score.T * jnp.broadcast_to(block.weight, by_score.T.shape) @ block.X).T
     return total(values), Linear(by_intercept, by_coef, jax.tree.map(total, by_extra))
-
-
-def _like(a: Array, b: Array) -> Array:
-    return jnp.broadcast_to(a, b.shape)
 
 
 def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:

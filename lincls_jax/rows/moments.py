@@ -1,15 +1,16 @@
 """Each class's count, mean and scatter in one pass, accurate whatever the columns' offsets."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax.tree import static
 
 from lincls_jax.aliases import Array
-from lincls_jax.rows.blocks import Rows, dot
+from lincls_jax.rows.blocks import Rows, Summable, dot
 from lincls_jax.rows.counts import membership
+from lincls_jax.rows.stream import Stream
 
 # How a scatter S = Σ w (x − μ)(x − μ)ᵀ is held: its diagonal; S itself; or a triangular R with
 # S = RᵀR, which is slower to find but keeps twice the digits of nearly collinear columns.
@@ -50,13 +51,34 @@ class Moments:
         return (self.within_diagonal.sum(0) + (self.between**2).sum(0)) / self.counts.sum()
 
 
-def moments(rows: Rows, n_classes: int, form: Form, pooled: bool = False) -> Moments:
+def is_rounding(variance: Any, mean: Any) -> Any:
+    """Whether a column varies by no more than its last digits, as 0.3 and 0.1 + 0.2 do."""
+    return variance**0.5 <= 2 * jnp.finfo(mean.dtype).eps * abs(mean)
+
+
+def moments(rows: Summable, n_classes: int, form: Form, pooled: bool = False) -> Moments:
+    if form == "root" and isinstance(rows, Stream) and rows.n_blocks > 1:
+        # Factorising the Gram matrix is several times faster, and as good if columns are distinct.
+        quick, inflation = _factorized(moments(rows, n_classes, "gram", pooled))
+        if float(inflation) < 1e5:
+            return quick
     return rows.reduce(_Block(n_classes, form, pooled), combine=merge)
 
 
-def column_moments(rows: Rows, form: Form = "diagonal") -> Moments:
+def column_moments(rows: Summable, form: Form = "diagonal") -> Moments:
     """The moments of all rows as one class."""
     return moments(rows, 1, form, pooled=True)
+
+
+@jax.jit
+def _factorized(data: Moments) -> tuple[Moments, Array]:
+    """The same moments in root form, and the factor by which that magnifies rounding."""
+    diagonal = data.within_diagonal
+    constant = jax.vmap(jnp.diag)(diagonal == 0)
+    root = jnp.linalg.cholesky(data.scatter + constant).mT
+    inflation = (diagonal / jnp.diagonal(root, axis1=1, axis2=2) ** 2).max()
+    inflation = jnp.where(jnp.isfinite(root).all(), inflation, jnp.inf)
+    return replace(data, scatter=root - constant, form="root"), inflation
 
 
 def merge(a: Moments, b: Moments) -> Moments:
@@ -70,7 +92,8 @@ def merge(a: Moments, b: Moments) -> Moments:
         scatter = _scatter(jnp.concatenate([a.scatter, b.scatter, between], axis=1), "root")
     else:
         scatter = a.scatter + b.scatter + _scatter(between, a.form)
-    return replace(a, counts=counts, means=a.means + share[:, None] * gap, scatter=scatter)
+    means = jnp.where(a.counts[:, None] > 0, a.means + share[:, None] * gap, b.means)
+    return replace(a, counts=counts, means=means, scatter=scatter)
 
 
 def _scatter(deviations: Array, form: Form) -> Array:

@@ -1,19 +1,22 @@
 """What a solver sees: a function to maximise, and its derivatives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jax.tree import static
+from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.errors import InputError
 from lincls_jax.rows import linear
-from lincls_jax.rows.blocks import Rows, add, full_precision
+from lincls_jax.rows.basis import times
+from lincls_jax.rows.blocks import Rows, Summable, full_precision
 from lincls_jax.rows.moments import column_moments
+from lincls_jax.rows.stream import Stream
 
 
 class Point(NamedTuple):
@@ -36,7 +39,7 @@ class Objective:
 
     def hessian(self, params: Params) -> Array:
         """One matrix, with the parameters in the order of `ravel_pytree`."""
-        return _flat_hessian(self.value, params)
+        return _flat_hessian(self.value)(params)
 
     def hvp(self, params: Params, vector: Params) -> Params:
         """The Hessian times a pytree like `params`, without forming the Hessian."""
@@ -45,9 +48,15 @@ class Objective:
     def at(self, params: Params) -> Point:
         return Point(params, *self.value_and_grad(params))
 
-    def steepness(self, gradient: Params) -> Scalar:
-        """The size of a gradient, as the stopping rule measures it."""
-        return jnp.sqrt(sum((leaf**2).sum() for leaf in jax.tree.leaves(gradient)))
+    @property
+    def ruler(self) -> Partial:
+        """How the stopping rule measures a gradient."""
+        return Partial(norm)
+
+    @property
+    def streamed(self) -> bool:
+        """Whether evaluating it needs Python, so that it cannot be traced."""
+        return False
 
 
 @jax.tree_util.register_dataclass
@@ -86,20 +95,28 @@ class RowObjective(Objective):
     """
 
     model: Likelihood
-    rows: Rows
-    penalty: jax.tree_util.Partial
+    rows: Summable
+    penalty: Partial
     total_weight: Scalar
-    center: Array | None = None  # Each column's mean and standard deviation, for `steepness`.
-    spread: Array | None = None
+    measure: Partial
 
     @staticmethod
-    def of(model: Likelihood, rows: Rows, penalty: jax.tree_util.Partial) -> "RowObjective":
+    def of(model: Likelihood, rows: Summable, penalty: Partial) -> "RowObjective":
         if not model.is_linear:
-            return RowObjective(model, rows, penalty, rows.reduce(_weight))
+            return RowObjective(model, rows, penalty, rows.reduce(_weight), Partial(norm))
         columns = column_moments(rows)
         center, spread = columns.center, jnp.sqrt(columns.variance)
         spread = jnp.where(spread > 0, spread, jnp.maximum(abs(center), 1))
-        return RowObjective(model, rows, penalty, columns.counts[0], center, spread)
+        measure = Partial(_standardized_norm, center, spread)
+        return RowObjective(model, rows, penalty, columns.counts[0], measure)
+
+    @property
+    def ruler(self) -> Partial:
+        return self.measure
+
+    @property
+    def streamed(self) -> bool:
+        return isinstance(self.rows, Stream)
 
     @property
     def concave(self) -> bool:  # type: ignore[override]
@@ -114,46 +131,47 @@ class RowObjective(Objective):
         return self.rows.reduce(_value, self.model, params) / self.total_weight
 
     def value(self, params: Params) -> Scalar:
-        return self.log_likelihood(params) + self._minus_penalty(params) / self.total_weight
+        return self.log_likelihood(params) - self.penalty(params) / self.total_weight
 
     def value_and_grad(self, params: Params) -> tuple[Scalar, Params]:
         summed = self.rows.reduce(_value_and_grad, self.model, params)
-        return self._mean(summed, jax.value_and_grad(self._minus_penalty)(params))
+        return _penalized(jax.value_and_grad, summed, self.penalty, params, self.total_weight)
 
     def hessian(self, params: Params) -> Array:
-        summed = self.rows.reduce(_hessian, self.model, params)
-        return self._mean(summed, _flat_hessian(self._minus_penalty, params))
-
-    def steepness(self, gradient: Params) -> Scalar:
-        """For a linear score, the gradient on standardised columns: tiny units cannot shrink it."""
-        if self.center is None or self.spread is None:
-            return super().steepness(gradient)
-        coef, scale = gradient.coef.T, jnp.hypot(self.center, self.spread)
-        if gradient.intercept is not None:
-            coef = coef - jnp.tensordot(gradient.intercept, self.center, 0)
-            scale = self.spread
-        return super().steepness(gradient._replace(coef=coef / jnp.broadcast_to(scale, coef.shape)))
-
-    def restricted(self, rows: Rows, share: Scalar) -> "RowObjective":
-        """An unbiased estimate of this objective, from a random `share` of its rows."""
-        return replace(self, rows=replace(rows, weight=rows.weight / share))
-
-    def _minus_penalty(self, params: Params) -> Scalar:
-        return -self.penalty(params)
-
-    def _mean(self, summed: Any, minus_penalty: Any) -> Any:
-        return jax.tree.map(lambda a: a / self.total_weight, add(summed, minus_penalty))
+        summed = self.rows.reduce(block_hessian, self.model, params)
+        return _penalized(_flat_hessian, summed, self.penalty, params, self.total_weight)
 
 
-def require_rows(objective: Objective) -> RowObjective:
-    if not isinstance(objective, RowObjective):
-        raise InputError("Mini-batches need an objective that is a sum over rows.")
-    return objective
+@partial(jax.jit, static_argnums=0, inline=True)
+def _penalized(
+    derivative: Any, summed: Any, penalty: Partial, params: Params, total: Scalar
+) -> Any:
+    return jax.tree.map(lambda a, b: (a - b) / total, summed, derivative(penalty)(params))
 
 
-def _flat_hessian(f: Callable[[Params], Scalar], params: Params) -> Array:
-    flat, unravel = ravel_pytree(params)
-    return jax.hessian(lambda theta: f(unravel(theta)))(flat)
+def norm(tree: Params) -> Scalar:
+    return jnp.sqrt(sum((leaf**2).sum() for leaf in jax.tree.leaves(tree)))
+
+
+def scaled_norm(scale: Array, gradient: linear.Linear) -> Scalar:
+    """The size that a gradient would have if each column were divided by its scale."""
+    return norm(gradient._replace(coef=times(1 / scale, gradient.coef)))
+
+
+def _standardized_norm(center: Array, spread: Array, gradient: linear.Linear) -> Scalar:
+    """The size that a gradient would have on standardised columns: tiny units cannot shrink it."""
+    if gradient.intercept is None:
+        return scaled_norm(jnp.hypot(center, spread), gradient)
+    offsets = times(center, jnp.broadcast_to(gradient.intercept, gradient.coef.shape))
+    return scaled_norm(spread, gradient._replace(coef=gradient.coef - offsets))
+
+
+def _flat_hessian(f: Callable[[Params], Scalar]) -> Callable[[Params], Array]:
+    def hessian(params: Params) -> Array:
+        flat, unravel = ravel_pytree(params)
+        return jax.hessian(lambda theta: f(unravel(theta)))(flat)
+
+    return hessian
 
 
 def _weight(block: Rows) -> Scalar:
@@ -170,7 +188,7 @@ def _value_and_grad(block: Rows, model: Likelihood, params: Params) -> tuple[Sca
     return jax.value_and_grad(_value, 2)(block, model, params)
 
 
-def _hessian(block: Rows, model: Likelihood, params: Params) -> Array:
+def block_hessian(block: Rows, model: Likelihood, params: Params) -> Array:
     if model.is_linear:
         return linear.hessian(block, model.of_score, params)
-    return _flat_hessian(lambda p: _value(block, model, p), params)
+    return _flat_hessian(lambda p: _value(block, model, p))(params)

@@ -13,7 +13,7 @@ from jax.scipy.linalg import cho_solve
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point
 from lincls_jax.solvers.line_search import backtrack, search
-from lincls_jax.solvers.solver import Solver, State, flat, shaped
+from lincls_jax.solvers.solver import Solver, State, flat, fused, shaped
 
 
 @jax.tree_util.register_dataclass
@@ -26,6 +26,7 @@ class DampedNewton(Solver):
         return search(backtrack, objective, here, direction), state
 
 
+@fused
 def uphill(here: Point, hessian: Array) -> Params:
     """(−H + μD)⁻¹∇ℓ, for the least μ tried that gives a finite, believable gain."""
     gradient = flat(here.gradient)

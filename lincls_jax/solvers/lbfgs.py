@@ -6,10 +6,10 @@ import jax
 import optax
 from jax.tree import static
 
-from lincls_jax.aliases import Scalar
+from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.solvers.line_search import negated, search, wolfe
-from lincls_jax.solvers.solver import Solver, State
+from lincls_jax.solvers.line_search import backtrack, negated, search, wolfe
+from lincls_jax.solvers.solver import Solver, State, fused
 
 
 @jax.tree_util.register_dataclass
@@ -23,6 +23,13 @@ class LBFGS(Solver):
     def step(
         self, objective: Objective, here: Point, state: State, t: Scalar
     ) -> tuple[Point, State]:
-        precondition = optax.scale_by_lbfgs(self.memory_size).update
-        downhill, state = precondition(negated(here.gradient), state, here.params)
-        return search(wolfe, objective, here, negated(downhill)), state
+        direction, state = _direction(self, here, state)
+        # optax's search cannot drive a streamed objective.
+        return search(backtrack if objective.streamed else wolfe, objective, here, direction), state
+
+
+@fused
+def _direction(solver: LBFGS, here: Point, state: State) -> tuple[Params, State]:
+    precondition = optax.scale_by_lbfgs(solver.memory_size).update
+    downhill, state = precondition(negated(here.gradient), state, here.params)
+    return negated(downhill), state

@@ -11,18 +11,24 @@ from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.solvers.solver import flat, moved
+from lincls_jax.solvers.solver import flat, fused, moved, repeat
 
 Rule = Callable[[Objective, Point, Params], tuple[Scalar, Point]]
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
 def search(rule: Rule, objective: Objective, here: Point, direction: Params) -> Point:
     """The point that `rule` finds. When differentiated, the length of the step is a constant."""
+    if objective.streamed:
+        return rule(objective, here, direction)[1]
+    return _search(rule, objective, here, direction)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _search(rule: Rule, objective: Objective, here: Point, direction: Params) -> Point:
     return rule(objective, here, direction)[1]
 
 
-@search.defjvp
+@_search.defjvp
 def _(rule: Rule, primals: Any, tangents: Any) -> tuple[Point, Point]:
     length, _ = rule(*lax.stop_gradient(primals))
     return jax.jvp(lambda f, here, d: f.at(moved(here.params, length, d)), primals, tangents)
@@ -34,21 +40,20 @@ def backtrack(objective: Objective, here: Point, direction: Params) -> tuple[Sca
     def halve(trial: tuple[Scalar, Point]) -> tuple[Scalar, Point]:
         return trial[0] / 2, objective.at(moved(here.params, trial[0] / 2, direction))
 
-    def rejected(trial: tuple[Scalar, Point]) -> Scalar:
-        return (trial[0] > 1) | too_long(here, direction, *trial)
-
-    # Starting from 2 keeps the objective in one place in the compiled code.
-    return lax.while_loop(rejected, halve, (jnp.full_like(here.value, 2), here))
+    # Starting from 2, which is always too long, keeps the objective in one place in compiled code.
+    start = here.value.dtype.type(2), here
+    return repeat(objective, lambda trial: _too_long(here, direction, *trial), halve, start)
 
 
-def too_long(here: Point, direction: Params, length: Scalar, there: Point) -> Scalar:
+@fused
+def _too_long(here: Point, direction: Params, length: Scalar, there: Point) -> Scalar:
     """Armijo's test. Where rounding hides the gain, the slope at the new point decides instead."""
     eps = jnp.finfo(here.value.dtype).eps
     slope, new_slope = (flat(p.gradient) @ flat(direction) for p in (here, there))
     gain = there.value - here.value
     unseen = (gain >= -(eps**0.6) * abs(here.value)) & (new_slope >= -0.8 * slope)
     enough = ((gain >= 1e-4 * length * slope) | unseen) & jnp.isfinite(new_slope)
-    return ~enough & (slope > 0) & (length > eps)
+    return (length > 1) | (~enough & (slope > 0) & (length > eps))
 
 
 def wolfe(objective: Objective, here: Point, direction: Params) -> tuple[Scalar, Point]:

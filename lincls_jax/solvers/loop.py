@@ -1,4 +1,4 @@
-"""The traced loop: repeat a solver's step until the stopping rule says stop, keeping a trace."""
+"""The two drivers, which repeat a solver's step until the stopping rule says stop."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from jax import lax
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point, full_precision
-from lincls_jax.solvers.solver import Solver, State
+from lincls_jax.solvers.solver import Solver, State, fused, repeat
 from lincls_jax.solvers.stopping import Status, conclude, judge
 
 
@@ -28,22 +28,54 @@ class Run(NamedTuple):
     steps: Scalar
 
 
-def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar | None) -> Run:
+def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar) -> Run:
     here = objective.at(params)
-    status = judge(objective, here, 0 if tol is None else tol)
-    return Run(here, solver.init(objective, here), status, jnp.zeros((), int))
+    return Run(here, solver.init(objective, here), judge(objective.ruler, here, tol), 0)
 
 
-def advance(objective: Objective, solver: Solver, run: Run, t: Scalar, tol: Scalar | None) -> Run:
+def advance(objective: Objective, solver: Solver, run: Run, t: Scalar, tol: Scalar) -> Run:
     """One step of a run that is still going. One that has stopped stays where it is."""
     there, state = solver.step(objective, run.here, run.state, t)
+    here, status, steps = _settle(objective.ruler, run._replace(state=None), there, tol)
+    return Run(here, state, status, steps)
+
+
+@fused
+def _settle(ruler: Any, run: Run, there: Point, tol: Scalar) -> tuple[Point, Scalar, Scalar]:
     going = run.status == Status.MAX_STEPS.value
-    status = jnp.where(going, judge(objective, there, 0 if tol is None else tol), run.status)
+    status = jnp.where(going, judge(ruler, there, tol), run.status)
     taken = going & (status != Status.DIVERGED.value)
     # With no gradient, a stopped run's line search ends at once instead of holding up its batch.
     frozen = run.here._replace(gradient=jax.tree.map(jnp.zeros_like, run.here.gradient))
     here = jax.tree.map(lambda a, b: jnp.where(taken, a, b), there, frozen)
-    return Run(here, state, status, run.steps + taken)
+    return here, status, run.steps + taken
+
+
+def _solution(objective: Objective, solver: Solver, start: Run, end: Run, *trace: Any) -> Solution:
+    values = start.here.value, end.here.value
+    status = conclude(end.status, *values, objective.smooth, solver.breakdown)
+    return Solution(end.here.params, end.here.value, status, end.steps, *trace)
+
+
+def finish(
+    objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar
+) -> Solution:
+    """Take up to `steps` steps and keep no trace. This one also drives a streamed objective."""
+
+    def unfinished(run: Run) -> Scalar:
+        return _unfinished(run.status, run.steps, steps)
+
+    with full_precision():
+        start = begin(objective, solver, params, tol)
+        end = repeat(
+            objective, unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start
+        )
+    return _solution(objective, solver, start, end, None, None)
+
+
+@fused
+def _unfinished(status: Scalar, taken: Scalar, steps: Scalar) -> Scalar:
+    return (status == Status.MAX_STEPS.value) & (taken < steps)
 
 
 def run(
@@ -55,7 +87,7 @@ def run(
     record: Array | None = None,
     keep_path: bool = False,
 ) -> Solution:
-    """Take up to `steps` steps.
+    """Take up to `steps` steps in a traced loop, and keep a trace.
 
     Args:
         tol: the gradient size to stop at. None runs every step, in a loop that can be
@@ -68,7 +100,7 @@ def run(
 
     def body(carry: Any) -> Any:
         t, run, slot, trace = carry
-        run = advance(objective, solver, run, t, tol)
+        run = advance(objective, solver, run, t, 0 if tol is None else tol)
         # Each step writes to the next recorded slot, so the write that stays is the right one.
         slot = slot + 1 if record is None else slot + (record[slot] <= t)
         trace = jax.tree.map(
@@ -80,7 +112,7 @@ def run(
         return (carry[0] < steps) & _any_in_batch(carry[1].status == Status.MAX_STEPS.value)
 
     with full_precision():
-        start = begin(objective, solver, params, tol)
+        start = begin(objective, solver, params, 0 if tol is None else tol)
         length = steps + 1 if record is None else len(record)
         trace = jax.tree.map(lambda a: jnp.broadcast_to(a, (length, *a.shape)), seen(start))
         carry = (0, start, 0, trace)
@@ -89,8 +121,7 @@ def run(
         else:
             _, end, slot, trace = lax.while_loop(unfinished, body, carry)
             trace = jax.tree.map(lambda a: a[jnp.minimum(jnp.arange(length), slot)], trace)
-    status = conclude(objective, end.status, start.here.value, end.here.value, solver.breakdown)
-    return Solution(end.here.params, end.here.value, status, end.steps, *trace)
+    return _solution(objective, solver, start, end, *trace)
 
 
 @jax.custom_batching.custom_vmap

@@ -73,6 +73,8 @@ class Optax(Scheduled):
             return optax.with_extra_args_support(self.optimizer)
         if self.optimizer not in optimizers():
             raise unknown("optax optimiser", self.optimizer, optimizers())
+        make, keywords = optimizers()[self.optimizer], self.options | dict(self.fixed)
+        if "key" in inspect.signature(make).parameters:
+            keywords["key"] = 0 if self.key is None else self.key
         # Every optimiser's first argument is its learning rate, or the cap on it.
-        made = optimizers()[self.optimizer](self.rate(t), **self.options, **dict(self.fixed))
-        return optax.with_extra_args_support(made)
+        return optax.with_extra_args_support(make(self.rate(t), **keywords))

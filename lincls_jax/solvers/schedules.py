@@ -1,4 +1,4 @@
-"""Learning-rate schedules: the rate at step t is α × schedule(decay × t)."""
+"""Learning-rate schedules: the rate at step t is α × schedule(lr_decay × t)."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -26,9 +26,9 @@ class Scheduled(Solver):
     learning_rate: Scalar = 1.0
     _: KW_ONLY
     schedule: str = static(default="constant")
-    decay: Scalar = 0.01
+    lr_decay: Scalar = 0.01
 
     def rate(self, t: Scalar) -> Scalar:
         if self.schedule not in SCHEDULES:
             raise unknown("schedule", self.schedule, SCHEDULES)
-        return self.learning_rate * SCHEDULES[self.schedule](self.decay * t)
+        return self.learning_rate * SCHEDULES[self.schedule](self.lr_decay * t)

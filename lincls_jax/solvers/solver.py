@@ -1,8 +1,11 @@
 """What every solver is: a pytree of options, and one step."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, TypeVar
 
 import jax
+from jax import lax
 from jax.flatten_util import ravel_pytree
 
 from lincls_jax.aliases import Array, Params, Scalar
@@ -10,6 +13,11 @@ from lincls_jax.rows import Objective, Point
 from lincls_jax.solvers.stopping import Status
 
 State = Any
+T = TypeVar("T")
+
+# For the arithmetic between evaluations. A traced loop sees no difference, and a Python loop makes
+# one call instead of compiling each operation.
+fused = partial(jax.jit, inline=True)
 
 
 class Solver:
@@ -28,6 +36,16 @@ class Solver:
         raise NotImplementedError
 
 
+def repeat(objective: Objective, while_: Callable[[T], Scalar], body: Callable[[T], T], x: T) -> T:
+    """A `while` loop that may evaluate the objective: in Python if streamed, otherwise traced."""
+    if not objective.streamed:
+        return lax.while_loop(while_, body, x)
+    while while_(x):
+        x = body(x)
+    return x
+
+
+@fused
 def moved(params: Params, length: Scalar, direction: Params) -> Params:
     """θ + length × direction, in θ's type."""
     return jax.tree.map(lambda p, d: (p + length * d).astype(p.dtype), params, direction)

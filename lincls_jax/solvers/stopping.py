@@ -4,11 +4,14 @@ A falling objective is no reason to stop. On separable data, large steps fall fi
 """
 
 from enum import IntEnum
+from functools import partial
 
+import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 
 from lincls_jax.aliases import Scalar
-from lincls_jax.rows import Objective, Point
+from lincls_jax.rows import Point
 
 
 class Status(IntEnum):
@@ -29,20 +32,22 @@ def default_tol(dtype: jnp.dtype) -> float:
     return 1e-10 if jnp.finfo(dtype).bits == 64 else 1e-5
 
 
-def judge(objective: Objective, point: Point, tol: Scalar) -> Scalar:
+@partial(jax.jit, inline=True)
+def judge(ruler: Partial, point: Point, tol: Scalar) -> Scalar:
     """Whether to stop at this point, and why."""
-    steepness = objective.steepness(point.gradient)
+    steepness = ruler(point.gradient)
     status = jnp.where(steepness < tol, Status.CONVERGED.value, Status.MAX_STEPS.value)
     return jnp.where(jnp.isfinite(point.value + steepness), status, Status.DIVERGED.value)
 
 
+@partial(jax.jit, static_argnames=("smooth", "breakdown"), inline=True)
 def conclude(
-    objective: Objective, status: Scalar, first: Scalar, last: Scalar, breakdown: Status
+    status: Scalar, first: Scalar, last: Scalar, smooth: bool, breakdown: Status
 ) -> Scalar:
     """The status of a finished run. One that ended worse than it began has diverged."""
     broke = (status == Status.DIVERGED.value) & jnp.isfinite(first)
     status = jnp.where(broke, breakdown.value, status)
-    if not objective.smooth:
+    if not smooth:
         # The perceptron's criterion is highest at θ = 0, where it starts, so every run ends lower.
         return status
     rounding = 1000 * jnp.finfo(last.dtype).eps * abs(first)

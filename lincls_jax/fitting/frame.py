@@ -1,0 +1,129 @@
+"""The coordinates in which the `auto` solver works, and the way back to the user's."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from scipy.linalg import solve_triangular
+
+from lincls_jax.aliases import Params
+from lincls_jax.fitting import core
+from lincls_jax.fitting.problem import Problem
+from lincls_jax.inference.columns import Dependencies, dependencies, triangular
+from lincls_jax.models import Model
+from lincls_jax.rows import RowObjective
+from lincls_jax.rows.basis import Basis, ridge
+from lincls_jax.rows.moments import column_moments
+from lincls_jax.rows.objective import norm, scaled_norm
+
+
+@dataclass(frozen=True)
+class Frame:
+    """For a linear score: centred, scaled columns and the penalty on them. Otherwise, no change.
+
+    A column that is left out is scaled to zero and penalised, so its coefficient is exactly zero.
+    """
+
+    penalty: Partial
+    basis: Basis | None = None
+    spread: np.ndarray | None = None  # Each new column's root mean square, roughly.
+    left_out: Dependencies = field(default_factory=dict)
+
+    def objective(self, problem: Problem) -> RowObjective:
+        rows = problem.stream.in_basis(self.basis).whole
+        ruler = Partial(norm) if self.spread is None else Partial(scaled_norm, self.spread)
+        return RowObjective(problem.model, rows, self.penalty, problem.total_weight, ruler)
+
+    def to_user(self, model: Model, free: Params) -> Params:
+        free = free if self.basis is None else self.basis.to_user(free)
+        return free if model.constrain is None else jax.device_get(_constrained(model, free))
+
+    def penalized(self, factor: np.ndarray) -> "Frame":
+        """With the penalty ½‖F coef‖², in this frame's coordinates."""
+        assert self.basis is not None
+        if factor.ndim == 1:
+            factor = np.where(self.basis.matrix == 0, 1, factor)
+        return replace(self, penalty=Partial(ridge, factor))
+
+
+@jax.jit
+def _constrained(model: Model, free: Params) -> Params:
+    return model.constrained(free)
+
+
+def rough_frame(problem: Problem, l2: float) -> Frame:
+    """Centre and scale by the medians of a few rows. Newton's method needs no better."""
+    if not problem.model.is_linear:
+        return Frame(Partial(core.ridge, problem.model, float(l2)))
+    few = problem.X[:: len(problem.X) // 128 + 1].astype(float)
+    center = _middle(few) if problem.fit_intercept else np.zeros(few.shape[1])
+    distances = abs(few - center)
+    scale = _middle(distances)
+    # Where most cells are equal, as in a flag, the least other distance is the robust choice.
+    scale = np.where(scale > 0, scale, np.where(distances > 0, distances, np.inf).min(0))
+    for j in np.flatnonzero(np.isinf(scale)):
+        scale[j] = abs(problem.X[:, j] - center[j]).max()
+    # A penalty that outweighs the data sets the scale instead.
+    scale = np.hypot(scale, np.sqrt(l2 / problem.total_weight))
+    matrix = 1 / np.where(scale > 0, scale, np.inf)
+    frame = Frame(Partial(norm), Basis(center, matrix), np.ones(len(center)))
+    return frame.penalized(np.sqrt(l2) * matrix)
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    return np.sort(values, axis=0)[len(values) // 2]
+
+
+def is_trustworthy(frame: Frame) -> bool:
+    """False if some column may be constant, or constant but for rounding."""
+    if frame.basis is None:
+        return True
+    center, matrix = frame.basis
+    return bool(((matrix > 0) & (abs(center) * matrix < 1e12)).all())
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a full pass shows of the columns, in the coordinates of a rough frame."""
+
+    rough: Frame
+    root: (
+        np.ndarray
+    )  # R, such that RᵀR is the columns' covariance (their mean product, if no intercept).
+    mean: np.ndarray
+    dependencies: Dependencies
+
+    @staticmethod
+    def of(problem: Problem, rough: Frame) -> "Columns":
+        assert rough.basis is not None
+        data = column_moments(problem.stream.in_basis(rough.basis), "root")
+        mean, root = np.asarray(data.means[0]), np.asarray(data.scatter[0])
+        root = root / np.sqrt(problem.total_weight)
+        magnitude = np.hypot(np.linalg.norm(root, axis=0), mean + np.multiply(*rough.basis))
+        root = root if problem.fit_intercept else np.vstack([root, mean])
+        return Columns(rough, root, mean, dependencies(root, magnitude, problem.precision))
+
+    @property
+    def spread(self) -> np.ndarray:
+        return np.linalg.norm(self.root, axis=0)
+
+    def frame(self, factor: Any, total_weight: float, whiten: bool = True) -> Frame:
+        """A frame with no redundant or nearly collinear columns, under the penalty ½‖factor·coef‖².
+
+        A penalty shares the weight among redundant columns, so then only constant ones go.
+        """
+        assert self.rough.basis is not None
+        center, scale = self.rough.basis
+        left_out = {j: s for j, s in self.dependencies.items() if not (s and np.any(factor))}
+        kept = ~np.isin(np.arange(len(scale)), list(left_out))
+        factor = np.where(kept, factor, 1)
+        stacked = np.vstack([self.root * kept, np.diag(factor / np.sqrt(total_weight))])
+        R, spread = triangular(stacked), np.linalg.norm(stacked, axis=0)
+        if not whiten or (abs(R.diagonal()) > 1e-3 * spread).all():
+            basis = Basis(center, scale * kept)
+            return Frame(Partial(ridge, factor), basis, np.maximum(spread, 1), left_out)
+        inverse = solve_triangular(R, np.eye(len(R)))
+        basis = Basis(center, (scale * kept)[:, None] * inverse)
+        return Frame(Partial(ridge, factor[:, None] * inverse), basis, np.ones(len(R)), left_out)

@@ -1,0 +1,48 @@
+"""The `auto` solver for many penalties at once, as one vectorised computation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+
+from lincls_jax.aliases import Array, Params
+from lincls_jax.fitting.auto import as_fit, fit_auto
+from lincls_jax.fitting.climb import seeded_bfgs
+from lincls_jax.fitting.frame import rough_frame
+from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.rows import RowObjective
+from lincls_jax.rows.basis import ridge
+from lincls_jax.rows.threads import call_once_compiled
+from lincls_jax.solvers import Solution, Status
+
+
+def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
+    """The same fits as `fit_auto` for each penalty. They all start from the middle one's."""
+    middle = float(np.sort(penalties)[len(penalties) // 2])
+    frame = rough_frame(problem, middle)
+    objective = frame.objective(problem)
+    shareable = problem.model.concave and len(flatten(problem.start)) <= 300
+    if len(penalties) < 4 or middle == 0 or objective.streamed or not shareable or not frame.basis:
+        return [fit_auto(problem, l2) for l2 in penalties]
+    start = frame.basis.from_user(fit_auto(problem, middle).params)
+    frames = [frame.penalized(np.sqrt(l2) * frame.basis.matrix) for l2 in penalties]
+    factors = np.array([each.penalty.args[0] for each in frames])
+    solutions = jax.device_get(call_once_compiled(_together, objective, start, factors))
+    fits = []
+    for i, (l2, each) in enumerate(zip(penalties, frames, strict=True)):
+        solution = jax.tree.map(lambda a, i=i: a[i], solutions)
+        # Only a penalty guarantees that a small gradient means the maximum.
+        trusted = l2 > 0 and solution.status == Status.CONVERGED
+        fits.append(as_fit(problem, each, solution) if trusted else fit_auto(problem, l2))
+    return fits
+
+
+@jax.jit
+def _together(objective: RowObjective, start: Params, factors: Array) -> Solution:
+    def one(factor: Array) -> Solution:
+        own = replace(objective, penalty=Partial(ridge, factor))
+        return seeded_bfgs(own, start, own.hessian(start), 1e-9)
+
+    return jax.vmap(one)(factors)

@@ -1,0 +1,103 @@
+"""What is to be fitted, and what came of it. Everything here is NumPy, in float64."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from lincls_jax.aliases import Params
+from lincls_jax.errors import listing
+from lincls_jax.inference.columns import Dependencies
+from lincls_jax.inference.separation import Separation
+from lincls_jax.models import Model
+from lincls_jax.rows.stream import Stream
+from lincls_jax.solvers import Status
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    X: np.ndarray  # Finite.
+    y: np.ndarray  # Indices into `classes`.
+    weight: np.ndarray | None  # Positive.
+    features: tuple[str, ...]
+    classes: tuple[Any, ...]
+    precision: Any = np.finfo(float).eps  # The machine epsilon of the type each column came in.
+    fit_intercept: bool = True
+
+    @cached_property
+    def stream(self) -> Stream:
+        return Stream(self.X, self.y, self.weight)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(len(self.y) if self.weight is None else self.weight.sum())
+
+    @cached_property
+    def start(self) -> Params:
+        return starting_point(self.model, len(self.features), len(self.classes), self.fit_intercept)
+
+    def subsample(self, size: int) -> "Problem":
+        """About `size` evenly spaced rows, rare classes in full, weighted to stand for all."""
+        counts = np.bincount(self.y)
+        quota = np.maximum(size * counts // len(self.y), size // (2 * len(counts)))
+        chosen, weights = [], []
+        for k in np.flatnonzero(counts):
+            members = np.flatnonzero(self.y == k)
+            rows = members[np.linspace(0, counts[k] - 1, min(quota[k], counts[k])).astype(int)]
+            own = np.ones(len(rows)) if self.weight is None else self.weight[rows]
+            total = counts[k] if self.weight is None else self.weight[members].sum()
+            chosen.append(rows)
+            weights.append(own * (total / own.sum()))
+        rows = np.concatenate(chosen)
+        return replace(self, X=self.X[rows], y=self.y[rows], weight=np.concatenate(weights))
+
+    def describe(self, dependencies: Dependencies) -> str:
+        """For example: 'k' is constant; 'total' is a combination of 'u' and 'v'."""
+
+        def names(columns: Any) -> str:
+            return listing(self.features[j] for j in columns)
+
+        constant = [j for j, sources in dependencies.items() if not sources]
+        parts = [
+            f"{names([j])} is a combination of {names(s)}" for j, s in dependencies.items() if s
+        ]
+        if len(parts) > 3:
+            parts[2:] = [f"so are {names([j for j, s in dependencies.items() if s][2:])}"]
+        if constant:
+            parts.insert(0, f"{names(constant)} {'is' if len(constant) == 1 else 'are'} constant")
+        return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class Fit:
+    params: Params  # Those that the model's `log_likelihood` takes, in the user's units.
+    status: Status
+    log_likelihood: float  # The weighted sum, without any penalty.
+    objective: float  # What was maximised, per unit of weight.
+    steps: int = 0
+    trace: np.ndarray | None = None
+    left_out: Dependencies = field(default_factory=dict)
+    separation: Separation | None = None
+    unidentified: tuple[str, ...] = ()  # The parameters along a flat or rising direction.
+    optimum: Any = None  # An `Optimum`, if standard errors can be had.
+
+
+def starting_point(model: Model, n_features: int, n_classes: int, intercept: bool = True) -> Params:
+    start = jax.tree.map(lambda a: np.asarray(a, float), model.init(n_features, n_classes))
+    return start._replace(intercept=None) if model.is_linear and not intercept else start
+
+
+def flatten(params: Params) -> np.ndarray:
+    """`ravel_pytree`, without leaving NumPy."""
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
+
+
+def unflatten(vector: np.ndarray, like: Params) -> Params:
+    """The inverse of `flatten`. Leading axes of `vector` stay in front."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.split(vector, np.cumsum([np.size(leaf) for leaf in leaves])[:-1], axis=-1)
+    shapes = [(*vector.shape[:-1], *np.shape(leaf)) for leaf in leaves]
+    return jax.tree.unflatten(structure, [a.reshape(s) for a, s in zip(parts, shapes, strict=True)])

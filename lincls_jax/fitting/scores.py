@@ -1,0 +1,80 @@
+"""Predictions, and how good they are."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lincls_jax.aliases import Array, Params
+from lincls_jax.models import Model
+from lincls_jax.rows import Rows
+from lincls_jax.rows.stream import Stream
+
+Output = Literal["scores", "log_proba", "proba", "class"]
+
+
+def class_scores(
+    model: Model, params: Params, X: np.ndarray, n_classes: int, output: Output = "scores"
+) -> np.ndarray:
+    """For each row: every class's score, log-probability or probability, or the best class.
+
+    A row that no class can explain gets NaN probabilities, and the class −1.
+    """
+    return Stream(X).map(_Predict(model, n_classes, output), params)
+
+
+def best_class(scores: Array) -> Array:
+    """The later class wins a tie, as a score of 0 predicts 1 in the notes."""
+    top = scores.max(axis=1, keepdims=True)
+    return jnp.where(
+        (scores == top) & jnp.isfinite(top), jnp.arange(scores.shape[1])[None], -1
+    ).max(1)
+
+
+@dataclass(frozen=True)
+class _Predict:
+    model: Model
+    n_classes: int
+    output: Output
+
+    def __call__(self, block: Rows, params: Params) -> Array:
+        params = jax.tree.map(jnp.asarray, params)
+        if self.output in ("scores", "class"):
+            scores = self.model.class_scores(params, block.X, self.n_classes)
+            return scores if self.output == "scores" else best_class(scores)
+        log_proba = self.model.log_proba(params, block.X, self.n_classes)
+        return log_proba if self.output == "log_proba" else jnp.exp(log_proba)
+
+
+def evaluate(
+    model: Model, params: Params, rows: Rows, n_classes: int, posterior: bool = False
+) -> dict[str, Array]:
+    """The mean of log p(y | x), or of a criterion, and the error rate.
+
+    With `posterior`, each row's X is followed by its true class probabilities, which also give the
+    error beyond that of the best possible rule.
+    """
+
+    def totals(block: Rows) -> dict[str, Array]:
+        X, truth = jnp.split(block.X, [block.X.shape[1] - n_classes * posterior], axis=1)
+        chosen = best_class(model.class_scores(params, X, n_classes))
+        if model.kind == "criterion":
+            own = jax.vmap(model.log_likelihood, (None, 0, 0))(params, X, block.y)
+        else:
+            own = _at(model.log_proba(params, X, n_classes), block.y)
+        columns = {"log_likelihood": own, "error": chosen != block.y, "weight": jnp.ones_like(own)}
+        if posterior:
+            columns["excess_error"] = truth.max(1) - _at(truth, chosen)
+        # Parameters that are NaN predict nothing, which is not the same as predicting wrongly.
+        columns["error"] = jnp.where(jnp.isnan(own) & (chosen < 0), jnp.nan, columns["error"])
+        live = block.weight > 0
+        return {k: block.weight @ jnp.where(live, v, 0.0) for k, v in columns.items()}
+
+    sums = rows.reduce(totals)
+    return {name: total / sums["weight"] for name, total in sums.items() if name != "weight"}
+
+
+def _at(table: Array, index: Array) -> Array:
+    return jnp.where(jnp.arange(table.shape[1])[None] == index[:, None], table, 0).sum(1)

@@ -1,0 +1,75 @@
+"""A first look at a user's model, so that a mistake in it is reported in the user's terms."""
+
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lincls_jax.errors import InputError
+from lincls_jax.fitting.problem import flatten, starting_point, unflatten
+from lincls_jax.models import Model
+
+_UNTRACEABLE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+)
+
+
+@lru_cache(maxsize=256)
+def screen(model: Model, n_features: int, n_classes: int) -> None:
+    """Raise an `InputError` unless the model gives one differentiable number for a row."""
+    stage = f"init({n_features}, {n_classes})"
+    try:
+        start = starting_point(model, n_features, n_classes)
+        if not any(leaf.size for leaf in jax.tree.leaves(start)):
+            raise InputError(f"The model's {stage} returned no parameters.")
+        stage = "constrain"
+        jax.eval_shape(model.constrained, start)
+        stage = "log-likelihood"
+        row = start, np.zeros(n_features), np.zeros((), int)
+        _require_scalar(jax.eval_shape(model.of_row, *row))
+        jax.eval_shape(jax.grad(model.of_row), *row)
+    except InputError:
+        raise
+    except _UNTRACEABLE as error:
+        raise InputError(
+            f"JAX cannot trace the model's {stage}: it hands a parameter, x or y to NumPy, to "
+            "`math`, to a Python `if` or to a list's index. Use jax.numpy, and "
+            f"jnp.where(y == 1, a, b) in place of `if`. ({_first_line(error)})"
+        ) from error
+    except Exception as error:
+        raise InputError(f"The model's {stage} failed: {_first_line(error)}") from error
+    jax.eval_shape(model.squared_norm, start)
+    if n_classes > 2:
+        _require_more_than_two_classes(model, start, n_features, n_classes)
+
+
+def _require_scalar(result: object) -> None:
+    if not isinstance(result, jax.ShapeDtypeStruct) or result.shape != ():
+        got = f"shape {result.shape}" if hasattr(result, "shape") else type(result).__name__
+        raise InputError(
+            f"The log-likelihood must return a scalar, but returned {got}. It scores one row: x is "
+            "a vector of features and y is one class index."
+        )
+
+
+def _require_more_than_two_classes(model: Model, start: object, p: int, n_classes: int) -> None:
+    rng = np.random.default_rng(0)
+    theta = flatten(start) + rng.normal(size=len(flatten(start))) / p
+
+    @jax.jit
+    def of_first_two(free: object, x: jax.Array) -> jax.Array:
+        return jnp.exp(jax.vmap(model.of_row, (None, None, 0))(free, x, jnp.arange(2))).sum()
+
+    if abs(of_first_two(unflatten(theta, start), rng.normal(size=p)) - 1) < 1e-12:
+        raise InputError(
+            "Only binary classification is supported by this model: it gives classes 0 and 1 all "
+            f"the probability, and the data has {n_classes} classes."
+        )
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"

@@ -1,0 +1,100 @@
+"""Whether a point with a small gradient is really a maximum."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.rows import Objective, Point, dot
+from lincls_jax.solvers import DampedNewton, Status, finish
+from lincls_jax.solvers.solver import flat, fused, moved, shaped
+from lincls_jax.solvers.stopping import default_tol
+
+LARGEST_HESSIAN = 4000  # Parameters. Past this, a small gradient is taken at its word.
+
+
+class Curvature(NamedTuple):
+    """−H, factorised after scaling it to a unit diagonal so that units play no part."""
+
+    whitener: Array  # W, such that W (−H) Wᵀ = I. NaN unless −H is positive definite.
+    inflation: Scalar  # The largest factor by which collinearity inflates a variance.
+    definite: Scalar  # Every direction curves downwards, by more than rounding.
+
+
+class Peak(NamedTuple):
+    """What one more Newton step from a stationary point shows."""
+
+    status: Scalar  # CONVERGED at a strict maximum, else SADDLE or SINGULAR.
+    params: Params  # After that step at a maximum, else before it.
+    step: Array
+    change: Scalar  # By what fraction the step changes the Hessian.
+    hessian: Array  # At `params`.
+    inflation: Scalar
+
+
+def unit_diagonal(hessian: Array) -> tuple[Array, Array]:
+    size = abs(hessian.diagonal()) ** 0.5
+    size = size + (size == 0)
+    return -hessian / size[:, None] / size[None], size
+
+
+@fused
+def curvature(hessian: Array) -> Curvature:
+    scaled, size = unit_diagonal(hessian)
+    eye = jnp.eye(len(size), dtype=size.dtype)
+    inverse = solve_triangular(jnp.linalg.cholesky(scaled), eye, lower=True)
+    inflation = jnp.where(jnp.isnan(inverse).any(), jnp.inf, (inverse**2).sum(0).max())
+    return Curvature(
+        inverse / size[None], inflation, inflation < jnp.finfo(size.dtype).eps ** -0.85
+    )
+
+
+def examine(objective: Objective, params: Params) -> Peak:
+    """At a maximum, a Newton step is tiny and leaves the Hessian as it was.
+
+    On a slope that flattens out towards infinity, as on separated data, the step cuts the curvature
+    by a factor of about e, however far out the point is and however small its gradient.
+    """
+    here, hessian = objective.at(params), objective.hessian(params)
+    bend, step, onward = _newton_step(here, hessian)
+    return _compare(params, hessian, bend, step, onward, objective.hessian(onward))
+
+
+@fused
+def _newton_step(here: Point, hessian: Array) -> tuple[Curvature, Array, Params]:
+    bend = curvature(hessian)
+    step = dot(bend.whitener.T, dot(bend.whitener, flat(here.gradient)))
+    return bend, step, moved(here.params, 1, shaped(step, here.params))
+
+
+@fused
+def _compare(
+    params: Params, hessian: Array, bend: Curvature, step: Array, onward: Params, after: Array
+) -> Peak:
+    eye = jnp.eye(len(step), dtype=step.dtype)
+    change = abs(dot(dot(bend.whitener, after), bend.whitener.T) + eye).max()
+    maximum = bend.definite & (change < 0.05) & jnp.isfinite(after).all()
+    lifted = unit_diagonal(hessian)[0] + jnp.finfo(step.dtype).eps ** 0.4 * eye
+    bends_up = jnp.isnan(jnp.linalg.cholesky(lifted)).any() & jnp.isfinite(hessian).all()
+    failure = jnp.where(bends_up, Status.SADDLE.value, Status.SINGULAR.value)
+    params, hessian = jax.tree.map(
+        lambda a, b: jnp.where(maximum, a, b), (onward, after), (params, hessian)
+    )
+    status = jnp.where(maximum, Status.CONVERGED.value, failure)
+    return Peak(status, params, step, change, hessian, bend.inflation)
+
+
+def verdict(objective: Objective, params: Params) -> Scalar:
+    """The status that a run deserves if it stopped here on a small gradient."""
+    tol = default_tol(flat(params).dtype)
+    # A loose tolerance may have stopped far out, where a maximum and a slope look alike.
+    params = finish(objective, DampedNewton(), params, 100, tol).params
+    status = examine(objective, params).status
+    if not objective.concave:
+        return status
+    # At zero no row is saturated, so a flat direction there comes from the columns alone.
+    at_zero = curvature(objective.hessian(jax.tree.map(jnp.zeros_like, params)))
+    failure = jnp.where(at_zero.definite, Status.SEPARATED.value, Status.SINGULAR.value)
+    return jnp.where(status == Status.CONVERGED.value, status, failure)

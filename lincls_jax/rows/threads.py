@@ -1,0 +1,55 @@
+"""Using every core: XLA runs a loop over small blocks on one, so each gets its own calls."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import jax
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+def n_workers() -> int:
+    if jax.default_backend() != "cpu":
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(f: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
+    """f of each item, in order and in float64. Work not yet started is dropped on an error."""
+
+    def call(item: S) -> T:
+        with jax.enable_x64():  # The setting belongs to a thread.
+            return f(item)
+
+    if min(len(items), n_workers()) <= 1:
+        yield from map(call, items)
+        return
+    with ThreadPoolExecutor(n_workers()) as pool:
+        yield from pool.map(call, items)
+
+
+def call_once_compiled(jitted: Any, *args: Any) -> Any:
+    """`jitted(*args)`, except that threads with the same shapes wait for one compilation."""
+    leaves, structure = jax.tree.flatten(args)
+    shapes: Any = tuple((getattr(a, "shape", ()), getattr(a, "dtype", type(a))) for a in leaves)
+    with _lookup:
+        lock, done = _gate(jitted, structure, shapes)
+    if not done:
+        with lock:
+            if not done:
+                jitted.lower(*args).compile()
+                done.append(True)
+    return jitted(*args)
+
+
+_lookup = threading.Lock()
+
+
+@lru_cache(maxsize=512)
+def _gate(*signature: Any) -> tuple[threading.Lock, list[bool]]:
+    return threading.Lock(), []

@@ -1,0 +1,99 @@
+"""The vocabulary of a config: axes of values, and sections that name a misspelt key."""
+
+import math
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from lincls_jax.errors import InputError, unknown
+
+MOST_RUNS = 1_000_000
+
+T = TypeVar("T")
+S = TypeVar("S", bound="Section")
+
+
+def _expand(value: Any) -> Any:
+    """One value, a list, `{log: [first, last, count]}`, `{linear: [...]}` or `{range: count}`."""
+    if not isinstance(value, dict):
+        listed = value.tolist() if hasattr(value, "tolist") else value
+        return list(listed) if isinstance(listed, list | tuple | range) else [listed]
+    if len(value) != 1:
+        raise InputError("Give just one of log, linear and range.")
+    ((kind, numbers),) = value.items()
+    if kind == "range":
+        return list(range(_count(numbers)))
+    if kind not in ("log", "linear"):
+        raise unknown("kind of axis", kind, ("log", "linear", "range"))
+    try:
+        first, last, count = map(float, numbers)
+    except (TypeError, ValueError):
+        raise InputError(f"{kind} takes [first, last, count], not {numbers!r}.") from None
+    if not math.isfinite(last - first) or (kind == "log" and min(first, last) <= 0):
+        raise InputError(
+            f"The ends of a {kind} axis must be finite{' and positive' * (kind == 'log')}."
+        )
+    return (np.geomspace if kind == "log" else np.linspace)(first, last, _count(count)).tolist()
+
+
+def _count(count: Any) -> int:
+    if not isinstance(count, int | float) or not count >= 1 or (count <= MOST_RUNS and count % 1):
+        raise InputError(f"The number of values must be a whole number from 1, not {count!r}.")
+    if count > MOST_RUNS:
+        raise InputError(f"{count:,.0f} values exceed the limit of {MOST_RUNS:,} runs.")
+    return int(count)
+
+
+def _no_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise InputError(f"Expected a number, not {str(value).lower()}.")
+    return value
+
+
+def _nearest_whole(value: Any) -> Any:
+    """Spaced axes of counts, such as {log: [10, 1000, 7]}, are rounded."""
+    return sorted({round(v) for v in _expand(value)}) if isinstance(value, dict) else _expand(value)
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_no_bool)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_no_bool)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_no_bool)]
+Whole = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_no_bool)]
+Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_no_bool)]
+Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(_expand)]
+Counts = Annotated[list[Count], Field(min_length=1), BeforeValidator(_nearest_whole)]
+
+
+class Section(BaseModel):
+    """A mapping with known keys."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict | None):
+            raise InputError(f"Expected keys and values, not {value!r}.")
+        for key in value or {}:
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        return value or {}
+
+    @classmethod
+    def read(cls: type[S], value: Any, where: str = "") -> S:
+        """Validate, and report the first fault in one line that starts with its place."""
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join([where, *(part for part in fault["loc"][:2] if isinstance(part, str))])
+            if fault["type"] == "value_error":
+                message = str(fault["ctx"]["error"])
+            elif fault["type"] == "missing":
+                message = "This key is required."
+            else:
+                message = f"{fault['msg']}, not {fault['input']!r}.".replace(
+                    " after validation, not 0", ""
+                )
+            raise InputError(f"{place.strip('.') or 'top level'}: {message}") from None

@@ -1,0 +1,44 @@
+"""A user's own model in a config: `my_model.py:name`, or an `lc.Model` in a dict."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from lincls_jax.data.scripts import load_script
+from lincls_jax.errors import InputError, unknown
+from lincls_jax.fitting.problem import flatten, starting_point
+from lincls_jax.models import Model
+
+
+def find_model(name: Any, folder: Path) -> str | Model:
+    """The model that a file defines. A built-in name, or a model itself, is returned as it is."""
+    if not isinstance(name, str) or ".py" not in name:
+        return name
+    file, colon, attribute = name.rpartition(":")
+    if not colon or not file.endswith(".py"):
+        raise InputError(f"model: Name the model in the file too, as in {Path(name).name}:model.")
+    path = folder / file
+    defined = _models_in(path, path.read_bytes() if path.is_file() else b"")
+    if attribute not in defined:
+        raise InputError(f"model: {unknown(f'lc.Model in {file}', attribute, defined)}")
+    return defined[attribute]
+
+
+@lru_cache(maxsize=16)
+def _models_in(path: Path, contents: bytes) -> dict[str, Model]:
+    """Cached by the file's contents, so that sweeping it again compiles nothing."""
+    return {name: value for name, value in load_script(path).items() if isinstance(value, Model)}
+
+
+def digest(model: Model, n_features: int, n_classes: int) -> str:
+    """A hash of what the model computes: its traced code, its constants and its start."""
+    start = starting_point(model, n_features, n_classes)
+    traced = jax.make_jaxpr(model.of_row)(start, np.zeros(n_features), 0)
+    digest = hashlib.sha256(repr((str(traced), model.penalize)).encode())
+    for array in flatten(start), *traced.consts:
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,69 @@
+"""A config from a YAML file or a dict, with overrides on top."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from lincls_jax.errors import InputError
+
+LARGEST_CONFIG = 1_000_000  # Bytes.
+
+
+def read_config(source: Any, overrides: Sequence[str] = ()) -> tuple[dict[str, Any], Path]:
+    """The raw config, and the folder that its paths are relative to."""
+    if isinstance(source, Mapping):
+        raw, folder = dict(source), Path.cwd()
+    elif isinstance(source, str | os.PathLike):
+        path = Path(source)
+        raw, folder = _parse(_contents(path), "The file"), path.resolve().parent
+        if not isinstance(raw, dict):
+            raise InputError("A config holds keys and values, such as `data: exam_scores`.")
+    else:
+        raise InputError(f"A config is a path or a dict, not a {type(source).__name__}.")
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"An override is KEY=VALUE, such as steps=500, not {override!r}.")
+        raw = _with(raw, key.strip().split("."), _parse(text, f"The override of {key}"))
+    return raw, folder
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            contents = file.read(LARGEST_CONFIG + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read it: {error.strerror}.") from None
+    if len(contents) > LARGEST_CONFIG:
+        raise InputError(f"A config may hold at most {LARGEST_CONFIG:,} bytes.")
+    return contents
+
+
+def _parse(text: str | bytes, what: str) -> Any:
+    """YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise InputError(f"{what} is not valid YAML{where}: {problem}.") from None
+
+
+def _with(node: Any, keys: list[str], value: Any, parent: str = "") -> Any:
+    """A copy of `node` with one dotted key set. A list of sections takes it in each."""
+    if not keys:
+        return value
+    if parent == "solvers" and not isinstance(node, Mapping | None):
+        node = dict.fromkeys(node if isinstance(node, list) else [node])
+    if parent in _SHORTHAND and isinstance(node, list):
+        return [_with(entry, keys, value, parent) for entry in node]
+    if not isinstance(node, Mapping):
+        node = {_SHORTHAND[parent]: node} if parent in _SHORTHAND and node is not None else {}
+    return {**node, keys[0]: _with(node.get(keys[0]), keys[1:], value, keys[0])}
+
+
+_SHORTHAND = {"data": "source", "model": "name"}  # What a bare value stands for.

@@ -1,0 +1,75 @@
+"""Each closed form against its own likelihood or ratio."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lincls_jax as lc
+from lincls_jax import models
+from lincls_jax.solvers.solver import flat
+
+pytestmark = pytest.mark.usefixtures("x64")
+rng = np.random.default_rng(0)
+y = rng.integers(3, size=120)
+w = rng.uniform(0.5, 2, size=120)
+real = rng.normal(size=(120, 3)) @ np.tri(3) + rng.normal(size=(3, 3))[y]
+counts = rng.poisson(1 + y[:, None] * [0.0, 0.5, 0.2]) * 1.0
+codes = np.c_[rng.integers(2, size=120), rng.integers(4, size=120), rng.integers(3, size=120)] * 1.0
+
+LIKELIHOODS = {  # A new closed form joins here.
+    "gda": (models.gda.model, real, {}),
+    "qda": (models.qda.model, real, {}),
+    "gaussian_nb": (models.gaussian_nb.model, real, {}),
+    "bernoulli_nb": (models.bernoulli_nb.model, counts, {"alpha": 0}),
+    "multinomial_nb": (models.multinomial_nb.model, counts, {"alpha": 0}),
+    "categorical_nb": (models.categorical_nb.model((2, 4, 3)), codes, {"alpha": 0}),
+}
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_the_gradient_is_zero_at_the_closed_form_and_a_solver_reaches_it(name):
+    model, X, options = LIKELIHOODS[name]
+    rows = lc.Rows.of(X, y, w)
+    closed = model.fit(rows, 3, **options)
+    objective = lc.objective(model, X, y, w)
+    solution = lc.solvers.run(objective, lc.solvers.BFGS(), model.init(3, 3), 500, 1e-11)
+    assert solution.status == lc.Status.CONVERGED
+    assert_allclose(flat(model.constrained(solution.params)), flat(closed), atol=1e-8)
+
+    def total(params):
+        return w @ jax.vmap(model.log_likelihood, (None, 0, 0))(params, X, y)
+
+    @jax.jit
+    def at_closed_form():
+        # The gradient within the constraints, along the directions that `constrain` can move in.
+        value, gradient = jax.value_and_grad(total)(closed)
+        along = jax.vjp(model.constrained, solution.params)[1](gradient)
+        statistics = model.closed_form.statistics(rows, 3)
+        return flat(along), value, model.closed_form.log_likelihood(closed, statistics)
+
+    gradient, by_rows, by_statistics = at_closed_form()
+    assert_allclose(gradient, 0, atol=1e-10)
+    assert_allclose(by_statistics, by_rows, rtol=1e-12)
+
+
+@pytest.mark.parametrize("components", [1, 2])
+def test_fishers_ratio_is_stationary_at_the_closed_form_and_a_solver_reaches_it(components):
+    rows = lc.Rows.of(real, y, w)
+    closed = models.fisher.model.fit(rows, 3)
+    scalings = closed.scalings[:, :components]
+    ratio = lc.FunctionObjective(models.fisher.ratio, (models.fisher.statistics(rows, 3),))
+    here = jax.jit(ratio.at)(scalings)
+    assert_allclose(here.gradient, 0, atol=1e-12)
+    assert_allclose(here.value, closed.ratios[:components].sum(), rtol=1e-12)
+
+    found = lc.solvers.run(ratio, lc.solvers.BFGS(), np.eye(3, components), 200, 1e-11).params
+    # The ratio fixes only the subspace, so compare the projections onto it.
+    assert_allclose(found @ np.linalg.pinv(found), scalings @ np.linalg.pinv(scalings), atol=1e-8)
+
+
+def test_gdas_linear_discriminant_gives_the_posterior_of_its_likelihood():
+    model = models.gda.model
+    params = model.fit(lc.Rows.of(real, y, w), 3)
+    plain = lc.Model(model.log_likelihood, model.init)
+    assert_allclose(model.log_proba(params, real, 3), plain.log_proba(params, real, 3), rtol=1e-9)
