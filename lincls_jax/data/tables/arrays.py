@@ -20,6 +20,7 @@ def read_parquet(request: Request) -> Table:
     with pyarrow.parquet.ParquetFile(request.path) as file:
         limits.check_shape(request.path, file.metadata.num_rows, file.metadata.num_columns)
         body = file.read()
+    body.validate(full=True)
     table = _table(request, body.column_names, body.columns, [])
     categorical = (*request.options.categorical, *_numbered_categories(body, table))
     return replace(table, options=replace(request.options, categorical=categorical))

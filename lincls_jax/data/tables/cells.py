@@ -15,6 +15,7 @@ from lincls_jax.data.tables.schema import Column
 from lincls_jax.data.tables.spelling import (
     MISSING,
     MISSING_NUMBER,
+    as_label,
     clean,
     label_key,
     natural_order,
@@ -70,7 +71,7 @@ def read_labels(
     usual = frozenset({""}) if exact else MISSING
     if "+" in known or "+" in cells:
         usual -= {"-"}
-    return codes, [None if present(table, c, usual) is None else clean(c) for c in cells]
+    return codes, [None if present(table, c, usual) is None else as_label(clean(c)) for c in cells]
 
 
 def find_categories(table: Table, name: str, exact: bool) -> Column:

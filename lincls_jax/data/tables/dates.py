@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
+
 from lincls_jax.data.tables.numerals import Readings
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -37,7 +39,7 @@ def read_date(cell: object) -> Readings:
 
 
 def day_text(days: float) -> str:
-    return (_EPOCH + timedelta(days=days)).date().isoformat()
+    return str(np.datetime64(int(days // 1), "D"))
 
 
 def _orders(first: str, separator: str, second: str, third: str) -> dict[str, tuple[str, ...]]:

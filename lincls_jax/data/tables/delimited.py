@@ -9,12 +9,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +29,13 @@ from lincls_jax.data.tables.spelling import MISSING_NUMBER, count
 from lincls_jax.data.tables.table import Request, Table, is_numeric
 from lincls_jax.errors import InputError
 
+Parser: TypeAlias = Callable[..., pa.Table]
+
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also occurs inside names and numbers
 _HEAD_CHARACTERS = 500_000
-_NULLS = sorted({form for s in MISSING_NUMBER for form in (s, s.upper(), s.title())} | {"NaN"})
+_SPELLINGS = {form for s in MISSING_NUMBER for form in (s, s.upper(), s.title())} | {"NaN"}
+# Only a shortcut: any other spelling leaves its column as text, which `cells` then reads.
+_NULLS = sorted(padding + spelling for padding in ("", " ") for spelling in _SPELLINGS)
 
 
 def read_delimited(request: Request) -> Table:
@@ -51,9 +55,9 @@ def _read(request: Request) -> Table:
     usual = None if delimiter == ";" else "."
     cells = (cell for _, row in layout.sample for cell in row)
     decimal = options.decimal or decimal_mark(cells, usual)
-    conversion = _conversion(layout, request, decimal or usual)
-    parsed = _parse_regular(request, layout, delimiter, conversion)
-    body, rows = parsed or _parse_irregular(request, layout, delimiter, conversion)
+    parse = _parser(layout, request, delimiter, decimal or usual)
+    parsed = _parse_regular(request, layout, parse)
+    body, rows = parsed or _parse_irregular(request, layout, delimiter, parse)
     columns = dict(zip(layout.names, body.columns, strict=True))
     if any(pa.types.is_binary(cells.type) for cells in columns.values()):
         raise _not_text(request)
@@ -122,51 +126,65 @@ def _delimiter(lines: list[str], path: Path) -> str:
     return best if scores[best] else ","
 
 
-def _conversion(layout: Layout, request: Request, decimal: str | None) -> Any:
-    """Let pyarrow parse the columns that start with plain numbers, and keep the rest as text."""
+def _parser(layout: Layout, request: Request, delimiter: str, decimal: str | None) -> Parser:
+    """Parse the columns that start with numbers as numbers, and keep the rest as text."""
 
     def is_text(position: int, name: str) -> bool:
         cells = (cell for _, row in layout.sample[:20] for cell in row[position : position + 1])
         words = (cell for cell in cells if cell not in _NULLS and not read_number(cell))
         return decimal is None or request.as_text(name) or any(words)
 
-    return pa.csv.ConvertOptions(
-        column_types={n: pa.string() for i, n in enumerate(layout.names) if is_text(i, n)},
-        null_values=_NULLS,
-        true_values=[],
-        false_values=[],
-        decimal_point=decimal or ".",
-    )
+    texts = {name: pa.string() for i, name in enumerate(layout.names) if is_text(i, name)}
 
+    def parse(source: pa.NativeFile, multiline: bool, **reading: Any) -> pa.Table:
+        def attempt(types: dict[str, pa.DataType]) -> pa.Table:
+            return pa.csv.read_csv(
+                source.get_stream(0, source.size()),
+                pa.csv.ReadOptions(
+                    column_names=layout.names,
+                    block_size=max(2**20, 2**12 * len(layout.names)),
+                    **reading,
+                ),
+                pa.csv.ParseOptions(
+                    delimiter=delimiter, newlines_in_values=multiline, ignore_empty_lines=False
+                ),
+                pa.csv.ConvertOptions(
+                    column_types=types,
+                    null_values=_NULLS,
+                    true_values=[],
+                    false_values=[],
+                    decimal_point=decimal or ".",
+                ),
+                pa.system_memory_pool(),  # the default pool is slower to fill in a new process
+            )
 
-def _parse(source: Any, names: list[str], conversion: Any, parsing: Any, **reading: Any) -> Any:
-    block = max(2**22, 2**12 * len(names))
-    options = pa.csv.ReadOptions(column_names=names, block_size=block, **reading)
-    return pa.csv.read_csv(source, options, parsing, conversion)
+        # Inferring types holds the whole text in memory, so it waits until a column needs it.
+        with suppress(pa.ArrowInvalid):
+            return attempt(dict.fromkeys(layout.names, pa.float64()) | texts)
+        return attempt(texts)
+
+    return parse
 
 
 def _parse_regular(
-    request: Request, layout: Layout, delimiter: str, conversion: Any
+    request: Request, layout: Layout, parse: Parser
 ) -> tuple[pa.Table, np.ndarray] | None:
     """The rows and their line numbers, or None unless each line is one full row."""
     first = layout.sample[0][0]
-    parsing = pa.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False)
     with pa.OSFile(str(request.path)) as file:
         tail = file.read_at(min(file.size(), 4096), max(file.size() - 4096, 0))
-        file.seek(0)
         try:
-            reading = {"skip_rows": first - 1, "encoding": request.options.encoding}
-            body = _parse(file, layout.names, conversion, parsing, **reading)
+            body = parse(file, False, skip_rows=first - 1, encoding=request.options.encoding)
         except pa.ArrowInvalid:
             return None
-    blank_lines = len(tail[len(tail.rstrip()) :].splitlines()[1:])
-    body = body.slice(0, len(body) - blank_lines)
-    open_quote = tail.rstrip().rpartition(b"\n")[2].count(b'"') % 2
     texts = [cells for cells in body.columns if pa.types.is_string(cells.type)]
     odd_quoting = (pc.any(pc.match_substring_regex(cells, r'[\r\n]|^ +"')) for cells in texts)
-    if open_quote or any(found.as_py() for found in odd_quoting) or _may_have_blank_row(body):
+    open_quote = tail.rstrip().rpartition(b"\n")[2].count(b'"') % 2
+    if open_quote or any(found.as_py() for found in odd_quoting):
         return None
-    return body, np.arange(first, first + len(body))
+    blank_lines = len(tail[len(tail.rstrip()) :].splitlines()[1:])
+    body = body.slice(0, len(body) - blank_lines)
+    return None if _may_have_blank_row(body) else (body, np.arange(first, first + len(body)))
 
 
 def _may_have_blank_row(body: pa.Table) -> bool:
@@ -182,7 +200,7 @@ def _may_have_blank_row(body: pa.Table) -> bool:
 
 
 def _parse_irregular(
-    request: Request, layout: Layout, delimiter: str, conversion: Any
+    request: Request, layout: Layout, delimiter: str, parse: Parser
 ) -> tuple[pa.Table, np.ndarray]:
     buffer, rows = io.BytesIO(), []
     with io.TextIOWrapper(buffer, "utf-8", newline="", write_through=True) as text:
@@ -193,8 +211,7 @@ def _parse_irregular(
         source = pa.BufferReader(buffer.getvalue())
     if not rows:
         raise InputError(f"{request.path} has no rows of data below its header.")
-    parsing = pa.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
-    return _parse(source, layout.names, conversion, parsing), np.array(rows)
+    return parse(source, True), np.array(rows)
 
 
 def _full_rows(request: Request, layout: Layout, delimiter: str) -> Iterator[Row]:

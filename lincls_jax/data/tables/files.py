@@ -23,7 +23,17 @@ _READERS: dict[str, Callable[[Request], Table]] = {
     ".npz": read_npz,
 }
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".npy", ".json", ".jsonl", ".pdf", ".zip", ".gz"}
-_DAMAGE = (OSError, ValueError, EOFError, BadZipFile, zlib.error, CalamineError, pa.ArrowException)
+_DAMAGE = (
+    OSError,
+    ValueError,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    BadZipFile,
+    zlib.error,
+    CalamineError,
+    pa.ArrowException,
+)
 
 
 def read_table(request: Request) -> Table:

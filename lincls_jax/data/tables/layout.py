@@ -88,7 +88,9 @@ def trim(table: Table) -> Table:
     }
     table = replace(table, columns=columns)
     for what, find in (("a note", _notes), ("totals", _totals), ("a header", _headers)):
-        if (found := find(table)).any():
+        if (found := find(table)).all():
+            raise InputError(f"{table.path} has no rows of data below its header.")
+        if found.any():
             table.notices.append(f"Skipped {table.where(found)} as {what}.")
             table = table.take(~found)
     return table
@@ -107,7 +109,11 @@ def _header_index(rows: list[Row], request: Request, row_word: str) -> int:
     at = next(i for i, n in enumerate(filled) if 2 * n >= fullest)
     if filled[at] == fullest and matches(rows[at][1], request) == len(request.expected):
         return at
-    scores = [(matches(cells, request), n) for (_, cells), n in zip(rows, filled, strict=True)]
+    # A title or a row of data may hold a name too, but is shorter or has numbers beside it.
+    scores = [
+        (matches(cells, request), not any(map(read_number, cells)), n)
+        for (_, cells), n in zip(rows, filled, strict=True)
+    ]
     if max(scores)[0]:
         return scores.index(max(scores))
     number, cells = rows[at]

@@ -83,8 +83,13 @@ def _read(table: Table, name: str, column: Column, lenient: bool) -> pa.ChunkedA
     if column.role == "number":
         return read_numbers(table, name, column.unit)
     if column.role == "date":
-        given = table.options.date_order
-        return read_dates(table, name, given or column.date_order)[0]
+        days, order = read_dates(table, name, table.options.date_order or column.date_order)
+        if order:
+            first = "day" if order == "dmy" else "month"
+            table.notices.append(
+                f"Column {name!r}: a date such as 01/02/2024 has the {first} first."
+            )
+        return days
     codes, unseen = read_categories(table, name, column)
     if unseen.any():
         problem = f"was not seen in training, which had {listing(column.categories)}."

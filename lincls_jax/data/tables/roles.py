@@ -95,7 +95,8 @@ def _guess(table: Table, name: str) -> Column:
     # A few values such as 1st and 2nd, or 4G and 5G, are labels.
     if most(list(units)) and len(units) > min(10, sample.total() / 2):
         return Column(name, "number", unit=Counter(units.values()).most_common(1)[0][0])
-    if len(cells) > _SAMPLE and (counts > 1).sum() <= 1 and max(sample.values(), default=1) == 1:
+    repeated = (cells[i] for i in np.flatnonzero(counts > 1))
+    if step > 1 and all(present(table, cell) is None for cell in repeated):
         return left_out(name, "its values are all different")  # spares cleaning a million IDs
     return Column(name, "category")
 

@@ -22,8 +22,14 @@ def clean(cell: object) -> str:
     """A cell as text, less what a reader cannot see: padding, doubled spaces, control codes."""
     if cell is None:
         return ""
-    text = _GUARDED.sub("", _INVISIBLE.sub("", str(cell)))
-    return _WHOLE.sub(r"\1", " ".join(unicodedata.normalize("NFC", text).split()))
+    text = as_label(str(cell)) if isinstance(cell, float) else str(cell)
+    text = _GUARDED.sub("", _INVISIBLE.sub("", text))
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def as_label(text: str) -> str:
+    """The code 7 is often saved as 7.0."""
+    return _WHOLE.sub(r"\1", text)
 
 
 def label_key(label: str) -> str:

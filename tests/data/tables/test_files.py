@@ -223,3 +223,16 @@ def test_an_impossible_option_is_refused(bad):
 def test_importing_the_data_package_loads_no_reader():
     code = "import sys, lincls_jax.data; sys.exit(bool({'pandas', 'pyarrow'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_an_open_quote_before_blank_lines_loses_no_row(save, refusal):
+    assert "line 6: a cell does not end" in refusal(save(CLEAN + '5,Bay,"no\n6,Bay,no\n\n'))
+
+
+def test_a_label_spelled_like_the_target_is_not_the_header(save):
+    data = load_dataset(save("x,y,\n1,n,\n2,y,checked\n3,n,\n4,y,\n"), "y")
+    assert data.X.ravel().tolist() == [1, 2, 3, 4]
+
+
+def test_nothing_but_repeats_of_the_header_is_refused(save, refusal):
+    assert "no rows of data" in refusal(save(HEADER * 3))
