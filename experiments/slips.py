@@ -218,6 +218,8 @@ SLIPS = [
     Case("σ² for σ, at σ = 1, timestamps", normal(TIMES), Normal(1.7e9, 1.0),
          normal_grad(TIMES, 2), leaves=("sd",)),
     Case("lost inner sign, beside p = 1", coin, 1 - 1e-9, lambda p: 30 / p + 2 / (1 - p)),
+    Case("wrong count in the small term, beside p = 1", coin, 1 - 1e-9,
+         lambda p: 31 / p - 2 / (1 - p)),
     Case("∂det without its transpose, at a symmetric matrix", jnp.linalg.det, SIGMA,
          lambda A: np.linalg.det(A) * np.linalg.inv(A), slip="transpose"),
     Case("SΣ⁻² for Σ⁻¹SΣ⁻¹, at Σ = I", wishart, np.eye(3),
@@ -237,7 +239,8 @@ SLIPS = [
     Case("Hessian: off-diagonal dropped", f, W, grad, lambda w: hessian(w) * I4, PAIR,
          slip="off-diagonal"),
     Case("Hessian: one entry off by 1e-4", f, W, grad,
-         lambda w: hessian(w) * (1 + 1e-4 * np.outer(only(1), only(3))), PAIR, ((1,), (3,))),
+         lambda w: hessian(w) * (1 + 1e-4 * np.outer(only(1), only(3))), PAIR, ((1,), (3,)),
+         "factor"),
     Case("Hessian: sign of the cross block", with_bias, BIASED, with_bias_grad,
          lambda p: with_bias_hessian(p, -1), ("b", "w"), slip="sign"),
 ]

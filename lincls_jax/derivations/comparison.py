@@ -67,7 +67,7 @@ class Table:
     def excess(self) -> np.ndarray:
         """The gap in units of the tolerance, for ranking entries."""
         excess = np.abs(self.formula - self.truth) / (self.tolerance + np.finfo(float).tiny)
-        return np.nan_to_num(excess, nan=np.where(np.isfinite(self.formula), 0, np.inf))
+        return np.where(np.isfinite(self.formula), np.nan_to_num(excess), np.inf)
 
     @property
     def blocks(self) -> list[tuple[Leaf, ...]]:
@@ -85,7 +85,9 @@ class Table:
     def _backdrop(self, size: np.ndarray) -> np.ndarray:
         """The size of the terms that may cancel in an entry, in the entry's own units."""
         if self.order == 1:
-            return np.broadcast_to(self.near.swing, size.shape)
+            points, reach = self.near.points, self.near.reach
+            # The swing was measured at the given point, and says nothing far from it.
+            return self.near.swing * (np.abs(points - points[0]) <= 100 * reach)
         root = np.sqrt(np.diagonal(size, axis1=1, axis2=2))
         least_nearby = size[1:].min(axis=0) if len(size) > 1 else 0
         return root[:, :, None] * root[:, None, :] / 10 + least_nearby

@@ -36,6 +36,14 @@ def judge_estimate(
     tolerance = precision.rtol * near.swing + 4 * noise + np.finfo(float).tiny
     excess = np.abs(gradient) / tolerance
     error = float(excess.max() * precision.rtol)
+    # Beside a mean of 1e9 a step of 1 looks like nothing, until it upsets the other parameters.
+    step = np.where(near.swing > 0, gradient * near.reach / near.swing, 0)
+    upset = np.abs(layout.symmetrize(target.gradient(x + layout.symmetrize(step))) - gradient)
+    if (
+        excess.max() <= 1
+        and (upset > tolerance + 1e4 * precision.rtol * near.swing + 10 * noise).any()
+    ):
+        excess = 2 * gradient * step / (gradient * step).max()
     if faults := tuple(_slopes(layout, x, gradient, excess)):
         return Comparison("estimate", "WRONG: not a stationary point", error, faults)
 
@@ -116,7 +124,8 @@ def _curvatures(
     if x.size <= _MOST_FOR_DENSE_HESSIAN:
         axes = [layout.axis(entry) for entry in range(x.size) if entry <= layout.mirror[entry]]
         basis = [axis / np.linalg.norm(axis) for axis in axes]
-        images = list(map(times, basis))
+        hessian = np.nan_to_num(layout.symmetrize(target.hessian(x)))
+        images = [units * (hessian @ (units * v)) for v in basis]
     else:
         basis, images, v = [], [], layout.symmetrize(rng.normal(size=x.size))
         for _ in range(_LANCZOS_STEPS):

@@ -31,33 +31,45 @@ class Neighbourhood(NamedTuple):
 def explore(target: Target, layout: Layout, x: np.ndarray, seed: int) -> Neighbourhood:
     """Points that move every parameter, then points that move a few, lest one drown the rest."""
     rng = np.random.default_rng(seed)
-    reach, swing, forced = np.zeros((3, x.size))
-    for entries, pattern in _groups(layout, x, rng):
-        direction = np.zeros(x.size)
-        direction[entries] = pattern
-        line = _Line(target, x, layout.symmetrize(direction))
-        length = line.natural_length(float(np.sqrt(np.mean(x[entries] ** 2))))
-        reach[entries] = length * pattern
-        forced[entries] = sum(line.sides)
-        change = layout.symmetrize(line.change(length))[entries]
-        swing[entries] = np.where(np.isfinite(change), np.abs(change), 0)
-
+    reach, swing, forced, escape = _survey(target, layout, x, rng)
     points, general = [x], [False]
-    moves = [(slice(None), radius) for radius in _RADII]
-    for number, (entries, radius) in enumerate(moves + [(part, 1.0) for part in _parts(layout)]):
+    moves = [(np.arange(x.size), radius) for radius in _RADII]
+    for number, (moved, radius) in enumerate(moves + [(part, 1.0) for part in _parts(layout)]):
         # Signs come in opposite pairs, so that every entry is tried on both sides.
         if number % 2 == 0:
             signs = rng.choice([-1.0, 1.0], x.size)
         signs = np.where(forced, forced, -signs)
         step = np.zeros(x.size)
-        step[entries] = (signs * rng.uniform(0.3, 1, x.size) * reach)[entries]
+        step[moved] = (signs * rng.uniform(0.3, 1, x.size) * reach)[moved]
         step = _mirror_upper(step, layout)
         line = _Line(target, x, step, sides=(1,))
         length = line.inside(radius * line.gentle(1.0)) if step.any() else 0.0
         if length:
             points.append(x + length * step)
             general.append(number < len(moves))
+    if escape.any() and len(points) > 1:
+        interior = points[1] + _mirror_upper(escape * rng.uniform(0.5, 1, x.size), layout)
+        if np.isfinite(target.value(interior)):
+            points.append(interior)
+            general.append(True)
     return Neighbourhood(np.array(points), np.array(general), reach, swing)
+
+
+def _survey(target: Target, layout: Layout, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each entry: its reach and swing, the only side it can move to, and a way off an edge."""
+    reach, swing, forced, escape = survey = np.zeros((4, x.size))
+    for entries, pattern in _groups(layout, x, rng):
+        direction = np.zeros(x.size)
+        direction[entries] = pattern
+        line = _Line(target, x, layout.symmetrize(direction))
+        size = float(np.sqrt(np.mean(x[entries] ** 2)))
+        length = line.natural_length(size)
+        change = layout.symmetrize(line.change(length))[entries]
+        reach[entries] = length * pattern
+        swing[entries] = np.where(np.isfinite(change), np.abs(change), 0)
+        forced[entries] = sum(line.sides)
+        escape[entries] = line.escape(length, max(size, 1) / 4) * pattern
+    return survey
 
 
 def _mirror_upper(step: np.ndarray, layout: Layout) -> np.ndarray:
@@ -129,6 +141,15 @@ class _Line:
         short, shorter = (self.rise(side * own * part) / part for part in (1e-8, 1e-10))
         resolved = short != 0 and abs(short - shorter) < abs(short) / 2
         return self.gentle(own) if resolved or own > default else default
+
+    def escape(self, length: float, far: float) -> float:
+        """A long step away from an edge of the domain, beside which one term drowns the rest."""
+        if far > 1000 * length > 0:
+            for side in (1, -1):
+                behind, ahead = (self.at(side * t)[0] for t in (-32 * length, far))
+                if np.isfinite(ahead) and not np.isfinite(behind):
+                    return side * far
+        return 0.0
 
     def inside(self, length: float) -> float:
         """The longest of `length` and its quarters that stays in the domain, or 0."""

@@ -1,14 +1,15 @@
-"""How much rounding to allow, and whether the user's own arrays are float32."""
+"""Working in float64, and allowing for the user's own float32."""
 
-import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import partial
-from itertools import islice
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+
+from lincls_jax.derivations.closures import reachable
 
 
 class Precision(NamedTuple):
@@ -23,25 +24,13 @@ class Precision(NamedTuple):
 FLOAT64 = Precision("float64", 2.0**-52, rtol=1e-6, floor=1e-7)
 FLOAT32 = Precision("float32", 2.0**-23, rtol=1e-5, floor=1e-5)
 
-_LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "pandas", "lincls_jax"}
-_MOST_OBJECTS = 2000
-
 
 def precision_of(*things: Any) -> Precision:
     """float32 if any of these is, holds or closes over a float32 array, or casts to one.
 
     The dtype of a result cannot tell: float32 data times float64 parameters is float64.
     """
-    queue = list(things)
-    seen = {id(thing) for thing in queue}
-    for thing in islice(queue, _MOST_OBJECTS):
-        if _is_float32(thing):
-            return FLOAT32
-        for part in islice(_parts(thing), _MOST_OBJECTS):
-            if id(part) not in seen:
-                seen.add(id(part))
-                queue.append(part)
-    return FLOAT64
+    return FLOAT32 if any(map(_is_float32, reachable(*things))) else FLOAT64
 
 
 def _is_float32(thing: Any) -> bool:
@@ -49,43 +38,43 @@ def _is_float32(thing: Any) -> bool:
         return "float32" in (*thing.co_names, *thing.co_consts)
     if isinstance(thing, (type, ModuleType)):
         return getattr(thing, "__name__", None) == "float32"
+    if type(thing) is np.ndarray and thing.dtype == np.float64:
+        return _was_float32(thing.flat[:64])
     dtypes = getattr(thing, "dtypes", getattr(thing, "dtype", None))
     return any(str(dtype) == "float32" for dtype in np.ravel(np.asarray(dtypes, dtype=object)))
 
 
-def _parts(thing: Any) -> Iterator[Any]:
-    """What an object refers to, staying out of libraries."""
-    if isinstance(thing, Mapping):
-        yield from thing.values()
-    elif isinstance(thing, (list, tuple)):
-        yield from thing
-    elif isinstance(thing, partial):
-        yield from (thing.func, thing.args, thing.keywords)
-    elif inspect.ismethod(thing):
-        yield from (thing.__func__, thing.__self__)
-    elif isinstance(thing, (type, ModuleType)):
-        return
-    elif _in_library(thing):
-        yield getattr(thing, "__wrapped__", None)
-    elif inspect.isfunction(thing):
-        for code in _nested(thing.__code__):
-            yield code
-            yield from map(thing.__globals__.get, code.co_names)
-        yield from (thing.__defaults__, thing.__kwdefaults__)
-        for cell in thing.__closure__ or ():
-            with suppress(ValueError):  # The variable is not assigned yet.
-                yield cell.cell_contents
-    else:
-        yield getattr(thing, "__dict__", None)
+def _was_float32(values: np.ndarray) -> bool:
+    """Whether the values have all of float32's digits and no more. Round numbers do not count."""
+    mantissas = np.frexp(values)[0]
+    fits = (mantissas * 2**24 % 1 == 0).all()
+    return bool(fits and ((mantissas * 2**16 % 1 != 0) & (values % 1 != 0)).any())
 
 
-def _in_library(thing: Any) -> bool:
-    module = thing.__globals__.get("__name__") if inspect.isfunction(thing) else None
-    return str(module or type(thing).__module__).partition(".")[0] in _LIBRARIES
+@contextmanager
+def float64(*functions: Any) -> Iterator[None]:
+    """`jax.enable_x64`, made safe for functions that are also used outside it.
+
+    While any compiled code holds a NumPy array, JAX reuses that conversion of it, whatever the
+    precision is by then. Code compiled before the check would break it, and the reverse.
+    """
+    arrays = [thing for thing in reachable(*functions) if type(thing) is np.ndarray]
+    arrays = [array for array in arrays if array.dtype in (np.float64, np.int64)]
+    try:
+        with jax.enable_x64():
+            _forget_conversions(arrays)
+            yield
+    finally:
+        _forget_conversions(arrays)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+def _forget_conversions(arrays: list[np.ndarray]) -> None:
+    def stale() -> bool:
+        seen = jax.make_jaxpr(lambda: arrays)().out_avals
+        wanted = [jax.dtypes.canonicalize_dtype(array.dtype) for array in arrays]
+        return [aval.dtype for aval in seen] != wanted
+
+    for remedy in (gc.collect, jax.clear_caches, gc.collect):
+        if not arrays or not stale():
+            return
+        remedy()

@@ -52,7 +52,9 @@ class Slopes(NamedTuple):
         low, high = self.sides.min(axis=0) - slack, self.sides.max(axis=0) + slack
         between = (low <= formula) & (formula <= high)
         neither = ~np.isfinite(formula) & ~np.isfinite(autodiff)
-        formula_out = self.rejects(formula, tolerance).any(axis=0)
+        # Where neither side is finite, the slope may really be infinite.
+        settled = ~neither | (self.error <= 1e-3 * np.abs(self.best))
+        formula_out = self.rejects(formula, tolerance).any(axis=0) & settled
         autodiff_out = self.rejects(autodiff, tolerance / 2).any(axis=0) | ~np.isfinite(autodiff)
         sharp = (self.error <= 5e-5 * scale) | ((self.best == formula) & ~np.isfinite(autodiff))
         cases = {

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+_MOST_SHOWN = 8
 _BLAME = {
     "formula": "A Taylor-remainder test sides with autodiff: the formula is at fault.",
     "both": "A Taylor-remainder test finds both autodiff and the formula at fault.",
@@ -74,9 +75,6 @@ class Comparison:
             lines.append(f"... and {len(self.faults) - _MOST_SHOWN} more blocks")
         lines += [f"Note: {note}" for note in self.notes]
         return "\n  ".join([f"{self.subject}: {self.summary}", *lines])
-
-
-_MOST_SHOWN = 8
 
 
 @dataclass(frozen=True, repr=False)

@@ -40,8 +40,8 @@ class Evidence(NamedTuple):
         return float(scaled @ target / (scaled @ scaled))
 
     def varies(self, values: np.ndarray) -> bool:
-        values = values[self.suspect]
-        values = values[values != 0]
+        """Whether the wrong entries offer two different numbers to fit."""
+        values = values[self.wrong & self.suspect & (values != 0)]
         return bool(values.size and np.ptp(values) > 1e-3 * np.abs(values).max())
 
 
@@ -109,7 +109,7 @@ def _penalty(evidence: Evidence) -> Slip | None:
 def _diagonal(evidence: Evidence) -> Slip | None:
     if not evidence.square:
         return None
-    wrong = evidence.wrong.any(axis=0)
+    wrong = np.asarray(evidence.wrong.any(axis=0))
     live = wrong | (np.abs(evidence.truth) > evidence.tolerance).any(axis=0)
     diagonal = np.broadcast_to(np.eye(wrong.shape[-1], dtype=bool), wrong.shape)
     for name, part in (("diagonal", diagonal), ("off-diagonal", ~diagonal)):

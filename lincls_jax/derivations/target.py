@@ -39,7 +39,12 @@ def _along(f: Partial, layout: Layout, forward: bool, x: jax.Array, v: jax.Array
     return jax.jvp(lambda x: _first(f, layout, forward, x)[1], (x,), (v,))[1]
 
 
-_COMPILED = {way: jax.jit(way, static_argnums=(1, 2)) for way in (_first, _second, _along)}
+def _compile() -> dict[Any, Callable[..., Any]]:
+    """JAX files compiled code under the function, so a new `partial` starts afresh."""
+    return {way: jax.jit(partial(way), static_argnums=(1, 2)) for way in (_first, _second, _along)}
+
+
+_SHARED = _compile()
 # Forward mode costs one pass per parameter, so it is a last resort for small problems.
 _MOST_FOR_FORWARD_MODE = 2000
 
@@ -52,8 +57,9 @@ class Target:
     """
 
     def __init__(self, f: Callable[[Any], Any], layout: Layout, x: np.ndarray) -> None:
-        # A new lambda, because code cached for `f` would hold stale copies of its globals.
-        self.f = f if isinstance(f, Partial) else Partial(lambda params: f(params))
+        # Code kept for any other `f` would hold stale copies of what it closes over.
+        self.f = f if isinstance(f, Partial) else Partial(f)
+        self.jitted = _SHARED if isinstance(f, Partial) else _compile()
         self.layout = Layout(layout.structure, layout.leaves)
         self.compiled, self.forward = self._find_way(x)
         if not np.isfinite(value := self.value(x)):
@@ -98,7 +104,7 @@ class Target:
 
     def _run(self, way: Callable[..., Any], *vectors: np.ndarray) -> Any:
         if self.compiled:
-            return _COMPILED[way](self.f, self.layout, self.forward, *vectors)
+            return self.jitted[way](self.f, self.layout, self.forward, *vectors)
         return way(self.f, self.layout, self.forward, *map(jnp.asarray, vectors))
 
     def _find_way(self, x: np.ndarray) -> tuple[bool, bool]:

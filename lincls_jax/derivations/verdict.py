@@ -81,7 +81,7 @@ def _fault(
     slips = diagnose(evidence) if telling and evidence.suspect.any() else []
     return Fault(
         leaves=tuple(leaf.name for leaf in block),
-        index=tuple(leaf.index(offset) for leaf, offset in zip(block, offsets, strict=True)),
+        index=tuple(leaf.index(int(offset)) for leaf, offset in zip(block, offsets, strict=True)),
         got=float(_cut(table.formula, block)[position]),
         expected=float(_cut(table.truth, block)[position]),
         source="finite differences" if ruling == Ruling.BOTH else "autodiff",
@@ -120,6 +120,7 @@ def _cut(array: np.ndarray, block: Block) -> np.ndarray:
 def _error(table: Table, wrong: np.ndarray) -> float:
     """The largest relative gap, in the wrong entries if any, at points where they do not vanish."""
     unknown = table.out_of_range | ~np.isfinite(table.truth) | (table.rulings == Ruling.KINK)
+    unknown |= _open(table) & ~wrong
     if wrong.any():
         unknown |= ~wrong.any(axis=0)
     formula, truth = (np.where(unknown, 0, array) for array in (table.formula, table.truth))
