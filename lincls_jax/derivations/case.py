@@ -21,7 +21,8 @@ from lincls_jax.errors import listing
 
 @dataclass
 class Case:
-    """One function around one point."""
+    """`written` is the order of the entries as the user wrote them. `declared` is False when the
+    layout's symmetric matrices were detected, and not named by the user."""
 
     target: Target
     layout: Layout

@@ -7,7 +7,7 @@ import numpy as np
 from lincls_jax.derivations.layout import Layout
 from lincls_jax.derivations.points import Neighbourhood, explore
 from lincls_jax.derivations.precision import Precision
-from lincls_jax.derivations.report import Comparison, Fault, entry_name
+from lincls_jax.derivations.report import Comparison, Fault
 from lincls_jax.derivations.target import Target
 
 _MOST_FOR_DENSE_HESSIAN = 200
@@ -84,8 +84,10 @@ def _classify(
     sign: int,
     rng: np.random.Generator,
 ) -> tuple[str, tuple[str, ...]]:
-    """ "best", "worst" or "saddle", by the curvature of sign · f, and along flat directions by
-    its slope a short way off."""
+    """Whether x is the "best" or "worst" of sign · f, or a "saddle", with any notes.
+
+    Curvature decides, and along a direction that has none, the slope a short way off.
+    """
     x = near.points[0]
     curvatures, directions = _curvatures(target, layout, near, rng)
     curvatures = sign * curvatures
@@ -102,8 +104,7 @@ def _classify(
         level.append(int(np.abs(step / np.where(near.reach, near.reach, 1)).argmax()))
     notes: tuple[str, ...] = ()
     if level and not rises:
-        leaf = next(leaf for leaf in layout.leaves if level[0] < leaf.span.stop)
-        name = entry_name(leaf.name, leaf.index(level[0] - leaf.start))
+        name = layout.name(level[0])
         notes = (f"f has no curvature in a direction that moves {name}: it may not be unique.",)
     if x.size > _MOST_FOR_DENSE_HESSIAN:
         notes += (f"Curvature was searched by {len(curvatures)} Lanczos steps, not in full.",)

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from lincls_jax.derivations.report import entry_name
 from lincls_jax.errors import InputError, unknown
 
 
@@ -62,6 +63,10 @@ class Layout:
 
     def tree(self, x: Any) -> Any:
         return self.structure.unflatten([leaf.of(x) for leaf in self.leaves])
+
+    def name(self, entry: int) -> str:
+        leaf = next(leaf for leaf in self.leaves if entry < leaf.span.stop)
+        return entry_name(leaf.name, leaf.index(entry - leaf.start))
 
     @cached_property
     def mirror(self) -> np.ndarray:

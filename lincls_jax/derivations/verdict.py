@@ -7,7 +7,7 @@ import numpy as np
 from lincls_jax.derivations.comparison import Table, relative_error
 from lincls_jax.derivations.layout import Leaf
 from lincls_jax.derivations.referee import Ruling
-from lincls_jax.derivations.report import Comparison, Fault, entry_name
+from lincls_jax.derivations.report import Comparison, Fault
 from lincls_jax.derivations.slips import Evidence, diagnose
 
 Block = tuple[Leaf, ...]
@@ -135,7 +135,7 @@ def _error(table: Table, wrong: np.ndarray) -> float:
 def _notes(table: Table, wrong: np.ndarray) -> Iterator[str]:
     def name(mask: np.ndarray) -> str:
         entries = np.argwhere(mask.any(axis=0))
-        first = ", ".join(_entry(table, entry) for entry in entries[0])
+        first = ", ".join(map(table.layout.name, entries[0]))
         first = f"({first})" if table.order == 2 else first
         return first + (f" and {len(entries) - 1} more" if len(entries) > 1 else "")
 
@@ -168,8 +168,3 @@ def _notes(table: Table, wrong: np.ndarray) -> Iterator[str]:
         yield "f is not finite at any nearby point, so only the given point was checked."
     elif wrong.any() and not table.rulings[0].any():
         yield "The formula is right at the given point itself, where the slip vanishes."
-
-
-def _entry(table: Table, entry: int) -> str:
-    leaf = next(leaf for leaf in table.layout.leaves if entry < leaf.span.stop)
-    return entry_name(leaf.name, leaf.index(entry - leaf.start))
