@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lincls_jax.errors import InputError
     from lincls_jax.fitting import objective, solve
     from lincls_jax.models import Model, constraints
+    from lincls_jax.report import plots
     from lincls_jax.rows import FunctionObjective, Linear, Rows
     from lincls_jax.solvers import Status
     from lincls_jax.workflows.sweep import sweep
@@ -29,6 +30,7 @@ __all__ = [
     "data",
     "models",
     "objective",
+    "plots",
     "solve",
     "solvers",
     "sweep",
@@ -38,6 +40,7 @@ _MODULES = {
     "constraints": "models.constraints",
     "data": "data",
     "models": "models",
+    "plots": "report.plots",
     "solvers": "solvers",
 }
 _HOMES = {

@@ -13,7 +13,7 @@ from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.inference.curvature import Peak, curvature, examine
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, RowObjective, dot
-from lincls_jax.rows.threads import call_once_compiled
+from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import BFGS, LBFGS, DampedNewton, Solution, Status, finish
 from lincls_jax.solvers.solver import flat, fused
 
@@ -31,7 +31,7 @@ class Climb(NamedTuple):
 
 def driven(f: Callable[..., T]) -> Callable[..., T]:
     """`f(objective, ...)` as one compiled call, or from Python if the rows are streamed."""
-    jitted = jax.jit(f)
+    jitted = kernel(f)
 
     @wraps(f)
     def call(objective: Objective, *args: Any) -> T:

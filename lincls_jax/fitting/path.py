@@ -14,7 +14,7 @@ from lincls_jax.fitting.frame import rough_frame
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.rows import RowObjective
 from lincls_jax.rows.basis import ridge
-from lincls_jax.rows.threads import call_once_compiled
+from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import Solution, Status
 
 
@@ -39,7 +39,7 @@ def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
     return fits
 
 
-@jax.jit
+@kernel
 def _together(objective: RowObjective, start: Params, factors: Array) -> Solution:
     def one(factor: Array) -> Solution:
         own = replace(objective, penalty=Partial(ridge, factor))

@@ -10,19 +10,31 @@ from numpy.polynomial import Chebyshev, Polynomial
 from lincls_jax.aliases import Array, Scalar
 
 
+@jax.custom_jvp
 def log_sigmoid(z: Scalar) -> Scalar:
-    """log 1/(1 + e⁻ᶻ).
+    """log 1/(1 + e⁻ᶻ). `jax.nn.log_sigmoid` loses its second derivative beyond |z| = 40."""
+    return jnp.minimum(z, 0) - _log1p(jnp.exp(-abs(z)))
 
-    Each branch is the same analytic function, so all derivatives are right at 0 too. Those of
-    `abs` and `minimum` would not be, and `jax.nn.log_sigmoid` loses its second one beyond 40.
-    """
-    negative = z < 0
-    return jnp.where(negative, z, 0) - _log1p(jnp.exp(jnp.where(negative, z, -z)))
+
+log_sigmoid.defjvps(lambda tangent, _, z: tangent * _complement(z))
 
 
 def sigmoid(z: Scalar) -> Scalar:
     """1/(1 + e⁻ᶻ)."""
-    return jnp.exp(log_sigmoid(z))
+    return _complement(-z)
+
+
+@jax.custom_jvp
+def _complement(z: Scalar) -> Scalar:
+    """1 − σ(z), from the same exp as `log_sigmoid`, which the compiler then computes once."""
+    e = jnp.exp(-abs(z))
+    return jnp.where(z > 0, e, 1) / (1 + e)
+
+
+@_complement.defjvp
+def _(primals: tuple[Scalar], tangents: tuple[Scalar]) -> tuple[Scalar, Scalar]:
+    (z,), (tangent,) = primals, tangents
+    return _complement(z), tangent * -(_complement(z) * _complement(-z))
 
 
 def log_normalize(scores: Array) -> Array:
@@ -44,14 +56,13 @@ _SERIES = Polynomial(1 / (2 * np.arange(24) + 1)).convert(kind=Chebyshev, domain
 _ARTANH = _SERIES.truncate(11).convert(kind=Polynomial).coef[::-1].tolist()
 
 
-@jax.custom_jvp
 def _log1p(e: Scalar) -> Scalar:
     """log(1 + e) for 0 ≤ e ≤ 1, as 2 artanh(e / (2 + e)). XLA vectorises this, but not `log1p`."""
     s = e / (2 + e)
-    return 2 * s * reduce(lambda total, c: total * (s * s) + c, _ARTANH)
-
-
-_log1p.defjvps(lambda tangent, _, e: tangent / (1 + e))
+    t = s * s
+    # Even and odd powers apart, so that the processor works on two chains at once.
+    even, odd = (reduce(lambda total, c: total * (t * t) + c, _ARTANH[i::2]) for i in (0, 1))
+    return 2 * s * (even + t * odd)
 
 
 def log_power(counts: Array, probabilities: Array) -> Scalar:

@@ -108,7 +108,7 @@ class RowObjective(Objective):
         center, spread = columns.center, jnp.sqrt(columns.variance)
         spread = jnp.where(spread > 0, spread, jnp.maximum(abs(center), 1))
         measure = Partial(_standardized_norm, center, spread)
-        return RowObjective(model, rows, penalty, columns.counts[0], measure)
+        return RowObjective(model, rows, penalty, rows.reduce(_weight), measure)
 
     @property
     def ruler(self) -> Partial:

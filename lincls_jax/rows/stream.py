@@ -17,7 +17,7 @@ from jax.tree import static
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.rows.basis import Basis
 from lincls_jax.rows.blocks import Rows, add, block_rows, fold, full_precision, window
-from lincls_jax.rows.threads import call_once_compiled, in_parallel
+from lincls_jax.rows.threads import call_once_compiled, in_parallel, kernel
 
 T = TypeVar("T")
 
@@ -187,11 +187,11 @@ class _Job:
     combine: Callable[[Any, Any], Any]
 
 
-@jax.jit
+@kernel
 def _reduce(job: _Job, piece: Piece, args: tuple[Any, ...]) -> Any:
     return piece.reduce(job.f, *args, combine=job.combine)
 
 
-@jax.jit
+@kernel
 def _map(job: _Job, piece: Piece, args: tuple[Any, ...]) -> Array:
     return piece.map(job.f, *args)

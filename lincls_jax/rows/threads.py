@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -31,6 +31,10 @@ def in_parallel(f: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
         return
     with ThreadPoolExecutor(n_workers()) as pool:
         yield from pool.map(call, items)
+
+
+# For `call_once_compiled`. XLA otherwise leaves half of an AVX-512 register idle.
+kernel = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 def call_once_compiled(jitted: Any, *args: Any) -> Any:

@@ -28,7 +28,7 @@ class Run(NamedTuple):
     steps: Scalar
 
 
-def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar) -> Run:
+def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar | None) -> Run:
     here = objective.at(params)
     return Run(here, solver.init(objective, here), judge(objective.ruler, here, tol), 0)
 
@@ -100,7 +100,7 @@ def run(
 
     def body(carry: Any) -> Any:
         t, run, slot, trace = carry
-        run = advance(objective, solver, run, t, 0 if tol is None else tol)
+        run = advance(objective, solver, run, t, tol)
         # Each step writes to the next recorded slot, so the write that stays is the right one.
         slot = slot + 1 if record is None else slot + (record[slot] <= t)
         trace = jax.tree.map(
@@ -112,7 +112,7 @@ def run(
         return (carry[0] < steps) & _any_in_batch(carry[1].status == Status.MAX_STEPS.value)
 
     with full_precision():
-        start = begin(objective, solver, params, 0 if tol is None else tol)
+        start = begin(objective, solver, params, tol)
         length = steps + 1 if record is None else len(record)
         trace = jax.tree.map(lambda a: jnp.broadcast_to(a, (length, *a.shape)), seen(start))
         carry = (0, start, 0, trace)

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 
 from lincls_jax.aliases import Scalar
 from lincls_jax.rows import Point
+from lincls_jax.rows.objective import norm
 
 
 class Status(IntEnum):
@@ -33,10 +34,11 @@ def default_tol(dtype: jnp.dtype) -> float:
 
 
 @partial(jax.jit, inline=True)
-def judge(ruler: Partial, point: Point, tol: Scalar) -> Scalar:
-    """Whether to stop at this point, and why."""
-    steepness = ruler(point.gradient)
-    status = jnp.where(steepness < tol, Status.CONVERGED.value, Status.MAX_STEPS.value)
+def judge(ruler: Partial, point: Point, tol: Scalar | None) -> Scalar:
+    """Whether to stop at this point, and why. Without a tolerance, only finiteness is judged."""
+    steepness = norm(point.gradient) if tol is None else ruler(point.gradient)
+    small = tol is not None and steepness < tol
+    status = jnp.where(small, Status.CONVERGED.value, Status.MAX_STEPS.value)
     return jnp.where(jnp.isfinite(point.value + steepness), status, Status.DIVERGED.value)
 
 

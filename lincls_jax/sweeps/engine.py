@@ -19,7 +19,7 @@ from lincls_jax.inference.curvature import LARGEST_HESSIAN, examine, verdict
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
 from lincls_jax.rows import Rows
-from lincls_jax.rows.threads import call_once_compiled
+from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import Status, run
 from lincls_jax.sweeps.plan import BLOCK, Chunk, Group, Plan
 
@@ -128,7 +128,7 @@ def _starts(group: Group, which: np.ndarray, seeds: np.ndarray) -> Params:
     return unflatten(starts, group.start)
 
 
-@jax.jit
+@kernel
 def _runs(
     recipe: _Recipe, rows: Rows, starts: Params, values: dict[str, Array], tol: Scalar, record: Any
 ) -> dict[str, Any]:

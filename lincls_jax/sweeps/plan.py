@@ -286,7 +286,7 @@ def _working(group: Group) -> int:
 def _shape(group: Group, config: Config, n_recorded: int) -> tuple[int, int]:
     """Enough runs to fill the vector units, few enough to stay in cache and to occupy every core.
 
-    Sizes are powers of two, so that a slightly different sweep finds its code compiled.
+    Sizes are rounded, so that a slightly different sweep finds its code compiled.
     """
     per_run = _working(group) + _kept(group, config, n_recorded)
     if 8 * per_run > MOST_BYTES and group.solver != "auto":
@@ -303,7 +303,7 @@ def _shape(group: Group, config: Config, n_recorded: int) -> tuple[int, int]:
         settings = -(-group.n_settings // -(-group.n_settings // most))
     else:
         share = -(-group.n_settings // (n_workers() if n_samples == 1 else 1))
-        settings = 1 if group.n_settings == 1 else min(most, max(8, _power_of_two(2 * share - 1)))
+        settings = 1 if group.n_settings == 1 else min(most, 8 * -(-share // 8))
     room = min(most // settings, 2**20 // _cells(group), 2 * -(-n_samples // n_workers()) - 1)
     return _power_of_two(room), settings
 

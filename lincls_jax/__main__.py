@@ -1,0 +1,3 @@
+from lincls_jax.cli import main
+
+main(prog_name="lincls")

@@ -1,0 +1,31 @@
+"""`lincls notes`: the main job."""
+
+from pathlib import Path
+
+import click
+
+from lincls_jax.cli.terminal import progress, show
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="results/notes",
+    show_default=True,
+    help="The folder for report.html.",
+)
+def notes(out: Path) -> None:
+    """Run the lecture notes end to end, and write one report.
+
+    Fits every model to the notes' exam scores, checks every derivation against autodiff, and
+    sweeps learning rates. Exits with 1 if a derivation does not behave as expected.
+    """
+    with progress("sections") as update:
+        from lincls_jax.workflows.notes import run_notes
+
+        outcome = run_notes(out, update)
+    show(outcome.models)
+    click.echo(f"\n{outcome.verification}\nThe report is {outcome.report}")
+    if not outcome.ok:
+        raise click.exceptions.Exit(1)

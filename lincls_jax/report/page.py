@@ -1,0 +1,87 @@
+"""One self-contained HTML page, made of sections of text, pictures and tables."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lincls_jax.data.atomic import replacing
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("lincls_jax.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    caption: str
+    kind = "picture"
+
+    @staticmethod
+    def of(drawing: Figure | Axes, caption: str) -> "Picture":
+        figure = drawing.get_figure(root=True)
+        assert figure is not None
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", dpi=130)
+        return Picture(buffer.getvalue(), caption)
+
+    @property
+    def url(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    caption: str = ""
+    digits: int = 6
+    kind = "table"
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [self.frame[name].dtype.kind in "iuf" for name in self.frame]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [
+            [cell(value, self.digits) for value in row]
+            for row in self.frame.itertuples(index=False)
+        ]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    kind = "code"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Any]  # Paragraphs as strings, and anything with a `kind` that has a template.
+
+
+def cell(value: Any, digits: int = 6) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]) -> None:
+    html = _TEMPLATES.get_template("page.html").render(
+        title=title, summary=summary, sections=sections
+    )
+    with replacing(path) as draft:
+        draft.write_text(html, encoding="utf-8")

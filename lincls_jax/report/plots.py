@@ -1,0 +1,6 @@
+"""The figures, as functions that take and return a matplotlib `Axes`."""
+
+from lincls_jax.report.boundaries import boundaries
+from lincls_jax.report.curves import gap_by_step, held_out, loss_by_rate, loss_by_step
+
+__all__ = ["boundaries", "gap_by_step", "held_out", "loss_by_rate", "loss_by_step"]

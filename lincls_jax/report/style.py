@@ -1,0 +1,83 @@
+"""The look that all figures share. No global matplotlib setting is touched."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#666666"
+_DASHES = ("-", "--", "-.", ":")
+
+
+def line_style(i: int) -> dict[str, Any]:
+    return {"color": COLORS[i % len(COLORS)], "linestyle": _DASHES[i // len(COLORS) % len(_DASHES)]}
+
+
+def shades(count: int) -> np.ndarray:
+    """Colours for values that have an order."""
+    return colormaps["viridis"](np.linspace(0, 0.9, count))
+
+
+def literal(text: object) -> str:
+    """Text that matplotlib shows as it is: `$` starts no formula, and `_` hides no legend entry."""
+    shown = str(text).replace("$", r"\$")
+    return f" {shown}" if shown.startswith("_") else shown
+
+
+def panels(count: int, most_columns: int = 3, size: tuple[float, float] = (4.4, 3.6)) -> list[Axes]:
+    """A new figure's axes, in rows."""
+    columns = 2 if count == 4 and most_columns == 3 else min(count, most_columns)
+    rows = -(-count // columns)
+    scale = 1.4 if count == 1 else 1
+    figure = Figure(
+        figsize=(size[0] * columns * scale, size[1] * rows * scale**0.5), layout="constrained"
+    )
+    return [axes(figure.add_subplot(rows, columns, i + 1)) for i in range(count)]
+
+
+def axes(ax: Axes | None) -> Axes:
+    """The given axes in the common style, or new ones."""
+    if ax is None:
+        return panels(1)[0]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=9)
+    return ax
+
+
+def label(ax: Axes, x: object, y: object, title: str = "") -> Axes:
+    ax.set_xlabel(literal(x), fontsize=10)
+    ax.set_ylabel(literal(y), fontsize=10)
+    if title:
+        ax.set_title(literal(title), fontsize=10)
+    return ax
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(
+            **{"fontsize": 8, "title_fontsize": 8, "framealpha": 0.85, "edgecolor": "none"}
+            | options
+        )
+
+
+def legend_below(ax: Axes, columns: int = 2) -> None:
+    """For axes whose curves may go anywhere."""
+    below = offset_copy(ax.transAxes, ax.get_figure(root=True), y=-34, units="points")
+    legend(
+        ax,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        ncols=columns,
+        columnspacing=1,
+    )
+
+
+def number(value: Any) -> str:
+    """Three significant digits for a float; anything else as it is."""
+    return f"{value:.3g}" if isinstance(value, float | np.floating) else str(value)

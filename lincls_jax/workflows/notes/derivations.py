@@ -1,0 +1,109 @@
+"""The sections about derivations: the sigmoid, hand gradients along a run, and every formula."""
+
+from collections import Counter
+from itertools import groupby
+
+import jax
+import numpy as np
+import pandas as pd
+
+from lincls_jax import fitting, models
+from lincls_jax.derivations import Finding, verify_notes
+from lincls_jax.derivations.notes import logistic as by_hand
+from lincls_jax.models import primitives
+from lincls_jax.report import style
+from lincls_jax.report.page import Picture, Section, Table
+from lincls_jax.rows import Linear
+from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, run, thetas
+
+__all__ = ["verify_notes"]
+
+
+def sigmoid() -> np.ndarray:
+    z = np.linspace(-8, 8, 161)
+    return np.array([z, *jax.jit(jax.vmap(jax.value_and_grad(primitives.sigmoid)))(z)])
+
+
+def sigmoid_section(curve: np.ndarray) -> Section:
+    z, value, slope = curve
+    formula = by_hand.g(z) * (1 - by_hand.g(z))
+    ax = style.axes(None)
+    ax.plot(z, value, label="σ(z) = 1/(1 + exp(−z))", **style.line_style(0))
+    ax.plot(z, slope, label="σ′(z), by autodiff", **style.line_style(1))
+    ax.plot(z[::5], formula[::5], "k.", markersize=4, label="σ(z)(1 − σ(z)), by hand")
+    style.legend(style.label(ax, "score z", "probability, and its slope"))
+    text = (
+        "The sigmoid turns a score into a probability. Here its derivative by autodiff differs from "
+        f"the notes' formula by at most {abs(slope - formula).max():.0e}."
+    )
+    return Section("The sigmoid", [text, Picture.of(ax, "The sigmoid and its derivative.")])
+
+
+def hand_gradients() -> pd.DataFrame:
+    """The size of the gradient at each step of a run, and of each formula's distance from it."""
+    path, Z = run("hand_gradients").paths[0], STANDARDIZE(EXAM.X)
+    objective = fitting.objective(models.logistic.model, Z, EXAM.y)
+    gradient = jax.jit(jax.vmap(objective.at))(Linear(**path)).gradient
+    autodiff, X = thetas(gradient._asdict()), np.c_[np.ones(len(Z)), Z]
+    fitted = by_hand.g(thetas(path) @ X.T)
+    right = np.array([by_hand.score(X, EXAM.y, h) for h in fitted]) / len(X)
+    slipped = -np.array([by_hand.chain(-1, X, EXAM.y, h) for h in fitted]) / len(X)
+    vectors = {
+        "the gradient, by autodiff": autodiff,
+        "error of Σ (y − h) x": right - autodiff,
+        "error of B's “−+”, read as −": slipped - autodiff,
+    }
+    return pd.DataFrame({name: np.linalg.norm(v, axis=1) for name, v in vectors.items()})
+
+
+def hand_section(sizes: pd.DataFrame) -> Section:
+    ax = style.axes(None)
+    for i, name in enumerate(sizes):
+        ax.semilogy(
+            sizes[name].where(sizes[name] > 0), label=name, linewidth=1.2, **style.line_style(i)
+        )
+    style.legend(style.label(ax, "step of gradient ascent", "Euclidean norm"), loc="center left")
+    text = (
+        "No solver here holds a hand-written gradient. Along a whole run, the notes' formula stays "
+        f"within {sizes.iloc[:, 1].max():.0e} of autodiff, which is rounding. One wrong sign in the "
+        "chain rule gives an error that is larger than the gradient, and never fades."
+    )
+    picture = Picture.of(
+        ax, "The gradient of the mean log-likelihood, and two formulas' distances from it."
+    )
+    return Section("Autodiff against hand gradients", [text, picture])
+
+
+def tally(findings: list[Finding]) -> str:
+    verdicts = Counter(finding.verdict for finding in findings)
+    surprises = [finding.id for finding in findings if not finding.ok]
+    return (
+        f"Of {len(findings)} claims, {verdicts['holds']} hold, {verdicts['conditional']} hold under a "
+        f"condition, and {verdicts['wrong']} are mistakes that are caught and corrected."
+        + (f" NOT AS EXPECTED: {', '.join(surprises)}." if surprises else "")
+    )
+
+
+def findings_section(findings: list[Finding]) -> Section:
+    tables = [
+        Table(pd.DataFrame(map(_row, group)).astype({"error then": float}), topic, digits=2)
+        for topic, group in groupby(findings, lambda finding: finding.topic)
+    ]
+    text = (
+        f"{tally(findings)} An id starts with the letter of its notes. The error is the largest "
+        "difference from autodiff on the exam scores, relative to the largest true value; for a "
+        "statement in words, it is the gap that the remark describes."
+    )
+    return Section("Every derivation", [text, *tables])
+
+
+def _row(finding: Finding) -> dict[str, object]:
+    return {
+        "id": finding.id,
+        "as written": finding.written,
+        "verdict": finding.verdict if finding.ok else f"{finding.verdict} (unexpected)",
+        "error": finding.error,
+        "corrected": finding.corrected,
+        "error then": finding.corrected_error,
+        "remark": finding.remark,
+    }

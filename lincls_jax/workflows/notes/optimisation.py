@@ -1,0 +1,142 @@
+"""The sections about solvers: learning rates, second-order methods, and a loss that is not convex."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from lincls_jax import fitting, models
+from lincls_jax.data import FeatureMap
+from lincls_jax.report import curves, style
+from lincls_jax.report.boundaries import boundaries
+from lincls_jax.report.page import Picture, Section, Table
+from lincls_jax.report.sweep_page import best_table, faceted
+from lincls_jax.rows import Linear
+from lincls_jax.sweeps.result import Result
+from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, linear_rule, run
+
+_FRAMES = 24  # The most boundaries in one panel.
+
+
+def learning_rates() -> Result:
+    result = run("learning_rates")
+    result.limits  # noqa: B018 (computed here, off the drawing thread)
+    return result
+
+
+def rates_section(result: Result) -> Section:
+    limits = result.limits.set_index("standardize")
+    raw, scaled = limits.loc[False], limits.loc[True]
+    by_rate, _ = faceted(curves.loss_by_rate, result, result.runs, ["standardize"])
+    useful = result.runs[
+        result.runs.learning_rate < 10 * result.runs.standardize.map(limits.at_optimum)
+    ]
+    by_step, _ = faceted(curves.loss_by_step, result, useful, ["standardize"])
+    best = (-result.runs.objective).groupby(result.runs.standardize).min()
+    return Section(
+        "Learning rates",
+        [
+            "Gradient ascent is stable while α < 2/L, where L is the largest curvature of the mean "
+            f"log-likelihood. On standardised scores that is {scaled.at_start:.3g} at θ = 0, where the "
+            f"curvature is greatest, and {scaled.at_optimum:.3g} at the optimum. On raw scores it is "
+            f"{raw.at_start:.2g} and {raw.at_optimum:.2g}, and the stable rates are far too slow: after "
+            f"{result.steps[-1]:,} steps the best loss is {best[False]:.4f}, against {best[True]:.4f}.",
+            Picture.of(
+                by_rate,
+                "The final loss of each run. A cross marks one that ended worse than it began.",
+            ),
+            Picture.of(by_step, "The loss at each step, for some of those rates."),
+        ],
+    )
+
+
+def solvers() -> tuple[Result, Result]:
+    return run("solvers"), run("perceptron")
+
+
+def solvers_section(results: tuple[Result, Result]) -> Section:
+    result, perceptron = results
+    gaps, _ = faceted(curves.gap_by_step, result, result.runs, ["standardize"])
+    raw = result.runs[~result.runs.standardize]
+    paths = {
+        name: (result, raw.index[raw.solver == name][0])
+        for name in ("gradient_ascent", "newton", "bfgs")
+    }
+    paths["perceptron"] = perceptron, 0
+    for ax, (name, (own, i)) in zip(style.panels(4, size=(4.6, 3.3)), paths.items(), strict=True):
+        steps = np.unique(np.geomspace(1, own.runs.steps[i], _FRAMES).round().astype(int))
+        features = FeatureMap.fit(EXAM.X, own.runs.standardize[i])
+        named = set(steps[np.linspace(0, len(steps) - 1, 5).round().astype(int)])
+        rules = {
+            f"{' ' * (t not in named)}step {t}": linear_rule(
+                {k: v[t] for k, v in own.paths[i].items()}, features
+            )
+            for t in steps
+        }
+        rate = own.runs.learning_rate[i]
+        title = f"{name}, α = {rate:g}" if name == "gradient_ascent" else name
+        boundaries(EXAM, rules, ax, style.shades(len(steps))).set_title(title, fontsize=10)
+    return Section(
+        "Ascent against Newton, BFGS and Adam",
+        [
+            "Newton's method takes the same steps whatever the units, and near the optimum each one "
+            "doubles the number of correct digits. BFGS learns the curvature as it goes. The "
+            "first-order methods depend on the scaling and on their learning rate.",
+            Picture.of(
+                gaps,
+                "Each solver at its best learning rate. For stochastic ascent a step is one pass.",
+            ),
+            Table(best_table(result)),
+            Picture.of(
+                ax,
+                "The boundary at each iteration, from dark to light, on raw scores as in notes A (standardised for the perceptron). "
+                "At step 0, θ = 0 has no boundary. For the perceptron a step is one pass.",
+            ),
+        ],
+    )
+
+
+class Landscape(NamedTuple):
+    result: Result
+    scales: np.ndarray
+    losses: dict[str, np.ndarray]  # Along θ = scale × (0, 1, 1).
+
+
+def squared_error() -> Landscape:
+    scales, losses = np.linspace(-6, 6, 241), {}
+    line = Linear(0 * scales, np.outer(scales, [1, 1]))
+    for name in "logistic", "sigmoid_squares":
+        objective = fitting.objective(getattr(models, name).model, STANDARDIZE(EXAM.X), EXAM.y)
+        losses[name] = -np.asarray(jax.jit(jax.vmap(objective.value))(line))
+    return Landscape(run("squared_error"), scales, losses)
+
+
+def squares_section(landscape: Landscape) -> Section:
+    result, scales, losses = landscape
+    names = {"logistic": "cross-entropy", "sigmoid_squares": "squared error"}
+    along, ends = style.panels(2)
+    stuck = {}
+    for i, (model, runs) in enumerate(result.runs.groupby("model", sort=False)):
+        look, loss = style.line_style(i) | {"label": names[model]}, losses[model]
+        along.plot(scales, loss / loss[len(loss) // 2], **look)
+        excess = np.sort(runs.objective.max() - runs.objective)
+        ends.plot(np.arange(len(runs)) + 1, excess, marker=".", **look | {"linestyle": "none"})
+        stuck[model] = int((excess > 1e-3).sum())
+    along.set_ylim(0, 4)
+    style.legend(style.label(along, "t, in θ = (0, t, t)", "loss ÷ loss at θ = 0"))
+    style.legend(style.label(ends, "random start, best first", "final loss above the least"))
+    return Section(
+        "Squared error is not convex",
+        [
+            "Through a sigmoid, squared error levels off on the wrong side: a confident mistake has "
+            "almost no gradient. Cross-entropy keeps rising there. From the same "
+            f"{len(runs)} random starts, BFGS ends more than 0.001 above the least loss "
+            f"{stuck['sigmoid_squares']} times with squared error, and {stuck['logistic']} times "
+            "with cross-entropy. So descent can miss the global minimum; notes A overstate it in "
+            "saying that it must.",
+            Picture.of(
+                along,
+                "Both losses along one line through the parameters, and where each start ends.",
+            ),
+        ],
+    )
