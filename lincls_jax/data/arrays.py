@@ -19,8 +19,8 @@ def require_finite(X: np.ndarray, features: Sequence[str], allow_nan: bool = Fal
     if X.dtype.kind != "f":
         return
     with np.errstate(all="ignore"):
-        # One fast pass: these sums are finite if every cell is, and for all but huge cells only then.
-        if np.isfinite(X @ np.full(X.shape[1], 1e-10, X.dtype)).all():
+        # One fast pass. A matrix product would leave BLAS's threads spinning on our cores.
+        if np.isfinite(np.einsum("ij->", X)):
             return
     for what, test in [("NaN", np.isnan), ("infinity", np.isinf)][allow_nan:]:
         rows, columns = np.nonzero(test(X))

@@ -21,7 +21,7 @@ from lincls_jax.models.model import named_leaves
 from lincls_jax.rows import Rows
 from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import Status, run
-from lincls_jax.sweeps.plan import BLOCK, Chunk, Group, Plan
+from lincls_jax.sweeps.plan import Chunk, Group, Plan
 
 # A chunk's results, with one row per run: `trace`, and keys `column/…`, `params/…` and `path/…`.
 Part = dict[str, np.ndarray]
@@ -61,7 +61,9 @@ def _stacked(datasets: list[Dataset], size: int, group: Group) -> Rows:
     each = [Rows.padded(data.X, data.y, np.ones(len(data.y)), size) for data in datasets]
     each += each[-1:] * (group.shape[0] - len(each))
     stacked = jax.tree.map(lambda *a: np.stack(a) if len(a) > 1 else a[0][None], *each)
-    return jax.device_put(replace(stacked, block=BLOCK) if np.prod(group.shape) > 4 else stacked)
+    return jax.device_put(
+        replace(stacked, block=group.block(size)) if np.prod(group.shape) > 4 else stacked
+    )
 
 
 def _over_grid(f: Any, rows: Rows, *per_run: Any) -> Any:

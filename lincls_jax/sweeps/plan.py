@@ -58,6 +58,11 @@ class Group:
     def n_runs(self) -> int:
         return len(self.samples.keys) * self.n_settings
 
+    def block(self, n_rows: int) -> int:
+        """Rows per block. Slicing a block copies it, so light runs take modest data in one."""
+        light = self.model.is_linear and self.solver not in _DENSE
+        return n_rows if light and n_rows * math.prod(self.shape) <= 2**19 else BLOCK
+
     @cached_property
     def settings(self) -> dict[str, np.ndarray]:
         """Each axis's value in every setting. A start is given by its place in the list."""

@@ -113,7 +113,7 @@ def quadratic_section(result: Result) -> Section:
     return Section(
         "A curved boundary",
         [
-            f"With the features x₁, x₂, x₁², x₁x₂ and x₂² of the standardised scores, "
+            "With the features x₁, x₂, x₁², x₁x₂ and x₂² of the standardised scores, "
             "the boundary is a conic. One such conic separates the rows, so the likelihood has no "
             "maximum: the weights would grow for ever. A penalty restores the maximum. Without one, "
             "the status says so, and the fit is that of a tiny stand-in penalty.",

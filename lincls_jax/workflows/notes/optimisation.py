@@ -89,7 +89,8 @@ def solvers_section(results: tuple[Result, Result]) -> Section:
             Table(best_table(result)),
             Picture.of(
                 ax,
-                "The boundary at each iteration, from dark to light, on raw scores as in notes A (standardised for the perceptron). "
+                "The boundary at each iteration, from dark to light, on raw scores as in notes A "
+                "(standardised for the perceptron). "
                 "At step 0, θ = 0 has no boundary. For the perceptron a step is one pass.",
             ),
         ],
