@@ -15,7 +15,10 @@ def column_names(X: Any, count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count)) if names is None else tuple(map(str, names))
 
 
-def require_finite(X: np.ndarray, features: Sequence[str], allow_nan: bool = False) -> None:
+def require_finite(
+    X: np.ndarray, features: Sequence[str], rows: np.ndarray | None = None, allow_nan: bool = False
+) -> None:
+    """`rows` gives the user's number of each row, if some were deleted."""
     if X.dtype.kind != "f":
         return
     with np.errstate(all="ignore"):
@@ -23,22 +26,28 @@ def require_finite(X: np.ndarray, features: Sequence[str], allow_nan: bool = Fal
         if np.isfinite(np.einsum("ij->", X)):
             return
     for what, test in [("NaN", np.isnan), ("infinity", np.isinf)][allow_nan:]:
-        rows, columns = np.nonzero(test(X))
-        if len(rows):
-            way_out = (
-                "or use NaiveBayes, which takes missing cells" if what == "NaN" else "or clip them"
-            )
-            raise InputError(
-                f"X contains {what} in {_some('column', [features[j] for j in np.unique(columns)])}, "
-                f"at {_some('row', np.unique(rows).tolist())} (counting from 0). Drop those rows, {way_out}."
-            )
+        way_out = "use NaiveBayes, which takes missing cells" if what == "NaN" else "clip them"
+        refuse_cells(
+            test(X), f"X contains {what}", f"Drop those rows, or {way_out}.", features, rows
+        )
+
+
+def refuse_cells(
+    bad: np.ndarray, what: str, way_out: str, features: Sequence[str], rows: np.ndarray | None
+) -> None:
+    if bad.any():
+        columns = some("column", [features[j] for j in np.flatnonzero(bad.any(0))])
+        numbers = np.flatnonzero(bad.any(1)) if rows is None else rows[bad.any(1)]
+        raise InputError(
+            f"{what} in {columns}, at {some('row', numbers.tolist())} (from 0). {way_out}"
+        )
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct labels, and each row's index among them."""
-    if y.dtype.kind in "iub" and len(y) and y.min() >= 0 and y.max() < 2**16:
-        present = np.bincount(y.astype(np.intp, copy=False)) > 0
+    if y.dtype.kind in "iubf" and len(y) and y.min() >= 0 and y.max() < 2**16 and _whole(y):
         codes = y.astype(int, copy=False)
+        present = np.bincount(codes) > 0
         codes = codes if present.all() else (np.cumsum(present) - 1)[codes]
         return np.flatnonzero(present).astype(y.dtype), codes
     import pandas as pd
@@ -46,7 +55,7 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     codes, found = pd.factorize(y)  # By hashing: sorting a million strings takes a second.
     if (codes < 0).any():
         raise InputError(
-            f"y contains NaN or None at {_some('row', np.flatnonzero(codes < 0).tolist())}."
+            f"y contains NaN or None at {some('row', np.flatnonzero(codes < 0).tolist())}."
         )
     try:
         order = np.argsort(found)
@@ -54,6 +63,10 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         kinds = sorted({type(label).__name__ for label in found})
         raise InputError(f"y mixes labels of the types {listing(kinds)}. Use one type.") from None
     return np.asarray(found)[order].astype(y.dtype), np.argsort(order)[codes]
+
+
+def _whole(y: np.ndarray) -> bool:
+    return y.dtype.kind != "f" or bool((y == y.round()).all())
 
 
 def require_two_classes(classes: Sequence[Any]) -> None:
@@ -79,5 +92,5 @@ def as_dataset(X: Any, y: Any) -> Dataset:
     return Dataset(values, codes, features, tuple(classes.tolist()))
 
 
-def _some(noun: str, items: Sequence[Any]) -> str:
+def some(noun: str, items: Sequence[Any]) -> str:
     return f"{noun}{'s' * (len(items) > 1)} {listing(items, 5)}"

@@ -9,10 +9,11 @@ import numpy as np
 from lincls_jax.derivations.case import Case
 from lincls_jax.derivations.formula import Formula, Unreadable
 from lincls_jax.derivations.layout import Layout, flatten, written_order
-from lincls_jax.derivations.precision import float64, precision_of
+from lincls_jax.derivations.precision import precision_of
 from lincls_jax.derivations.report import Comparison, Report
 from lincls_jax.derivations.target import Target
 from lincls_jax.errors import InputError, unknown
+from lincls_jax.precision import float64
 
 Function = Callable[[Any], Any]
 

@@ -1,15 +1,11 @@
-"""Working in float64, and allowing for the user's own float32."""
+"""Allowing for the user's own float32."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from lincls_jax.derivations.closures import reachable
+from lincls_jax.precision.closures import reachable
 
 
 class Precision(NamedTuple):
@@ -49,32 +45,3 @@ def _was_float32(values: np.ndarray) -> bool:
     mantissas = np.frexp(values)[0]
     fits = (mantissas * 2**24 % 1 == 0).all()
     return bool(fits and ((mantissas * 2**16 % 1 != 0) & (values % 1 != 0)).any())
-
-
-@contextmanager
-def float64(*functions: Any) -> Iterator[None]:
-    """`jax.enable_x64`, made safe for functions that are also used outside it.
-
-    While any compiled code holds a NumPy array, JAX reuses that conversion of it, whatever the
-    precision is by then. Code compiled before the check would break it, and the reverse.
-    """
-    arrays = [thing for thing in reachable(*functions) if type(thing) is np.ndarray]
-    arrays = [array for array in arrays if array.dtype in (np.float64, np.int64)]
-    try:
-        with jax.enable_x64():
-            _forget_conversions(arrays)
-            yield
-    finally:
-        _forget_conversions(arrays)
-
-
-def _forget_conversions(arrays: list[np.ndarray]) -> None:
-    def stale() -> bool:
-        seen = jax.make_jaxpr(lambda: arrays)().out_avals
-        wanted = [jax.dtypes.canonicalize_dtype(array.dtype) for array in arrays]
-        return [aval.dtype for aval in seen] != wanted
-
-    for remedy in (gc.collect, jax.clear_caches, gc.collect):
-        if not arrays or not stale():
-            return
-        remedy()

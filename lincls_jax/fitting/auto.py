@@ -142,5 +142,7 @@ def as_fit(problem: Problem, frame: Frame, solution: Solution, hessian: Params =
         float(solution.value),
         int(solution.steps),
         left_out=frame.left_out,
-        optimum=Optimum(frame, free, hessian) if status == Status.CONVERGED else None,
+        optimum=Optimum(frame, free, solution.value, hessian)
+        if status == Status.CONVERGED
+        else None,
     )

@@ -76,8 +76,13 @@ def _estimate(model: Model, data: Any, priors: Any, options: Any) -> tuple[Param
     assert model.closed_form is not None
     with full_precision():
         params = model.closed_form.estimate(data, **options)
-        params = params if priors is None else params._replace(priors=priors)
-        return params, model.closed_form.log_likelihood(params, data), class_weights(data).sum()
+        counts = class_weights(data)
+        if priors is not None:
+            priors = jnp.where(
+                counts > 0, priors, 0
+            )  # Nothing is known of a class with no rows yet.
+            params = params._replace(priors=priors / priors.sum())
+        return params, model.closed_form.log_likelihood(params, data), counts.sum()
 
 
 @jax.jit
@@ -128,7 +133,7 @@ def _require_invertible(problem: Problem, data: Moments, left_out: Dependencies,
                 + "Drop those columns, or set shrinkage > 0 (or 'auto')."
             )
         if counts.sum() <= ddof * len(counts):
-            raise InputError(
+            raise SingularCovarianceError(
                 f"The covariance {whose} rests on a total weight of {counts.sum():g}, too little "
                 f"for ddof={ddof}. Weights are frequencies: scale them up, or set ddof=0."
             )

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Array, Params
+from lincls_jax.errors import InputError
 from lincls_jax.fitting import climb
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.problem import Problem, unflatten
@@ -16,6 +17,10 @@ from lincls_jax.models import Model
 from lincls_jax.rows import Linear
 from lincls_jax.rows.basis import Basis
 from lincls_jax.solvers.solver import flat, shaped
+
+
+class DataChangedError(InputError):
+    """The rows are no longer those that were fitted."""
 
 
 class Uncertainty(NamedTuple):
@@ -31,6 +36,7 @@ class Optimum:
 
     frame: Frame
     free: Params
+    value: float  # The objective there, which doubles as a fingerprint of the rows.
     hessian: Any  # None until it is needed.
 
     @property
@@ -42,7 +48,12 @@ class Optimum:
         objective, basis = self.frame.objective(problem), self.frame.basis
         hessian = self.hessian
         if hessian is None:
-            hessian = climb.value_and_hessian(objective, self.free)[2]
+            value, _, hessian = climb.value_and_hessian(objective, self.free)
+            if not abs(value - self.value) <= 1e-13 * abs(self.value):
+                raise DataChangedError(
+                    "The training data has changed since the fit. A large fit computes its standard "
+                    "errors on first use, from the arrays that it was given. Fit again."
+                )
         whitener, shrunk = jax.device_get(_whiten(hessian, self.frame.penalty, self.free))
         n_parameters = len(whitener) - float(shrunk) / problem.total_weight
         factor, free = whitener, self.free

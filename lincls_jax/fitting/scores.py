@@ -25,12 +25,14 @@ def class_scores(
     return Stream(X).map(_Predict(model, n_classes, output), params)
 
 
-def best_class(scores: Array) -> Array:
-    """The later class wins a tie, as a score of 0 predicts 1 in the notes."""
-    top = scores.max(axis=1, keepdims=True)
-    return jnp.where(
-        (scores == top) & jnp.isfinite(top), jnp.arange(scores.shape[1])[None], -1
-    ).max(1)
+def best_class(model: Model, scores: Array) -> Array:
+    """A linear score of 0 predicts the later class, as in the notes. Other ties go to the earlier."""
+    top, classes = scores.max(axis=1, keepdims=True), jnp.arange(scores.shape[1])[None]
+    if model.is_linear:
+        best = jnp.where(scores == top, classes, -1).max(1)
+    else:
+        best = jnp.where(scores == top, classes, scores.shape[1]).min(1)
+    return jnp.where(jnp.isfinite(top[:, 0]), best, -1)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class _Predict:
         params = jax.tree.map(jnp.asarray, params)
         if self.output in ("scores", "class"):
             scores = self.model.class_scores(params, block.X, self.n_classes)
-            return scores if self.output == "scores" else best_class(scores)
+            return scores if self.output == "scores" else best_class(self.model, scores)
         log_proba = self.model.log_proba(params, block.X, self.n_classes)
         return log_proba if self.output == "log_proba" else jnp.exp(log_proba)
 
@@ -59,7 +61,7 @@ def evaluate(
 
     def totals(block: Rows) -> dict[str, Array]:
         X, truth = jnp.split(block.X, [block.X.shape[1] - n_classes * posterior], axis=1)
-        chosen = best_class(model.class_scores(params, X, n_classes))
+        chosen = best_class(model, model.class_scores(params, X, n_classes))
         if model.kind == "criterion":
             own = jax.vmap(model.log_likelihood, (None, 0, 0))(params, X, block.y)
         else:

@@ -1,14 +1,18 @@
 """A first look at a user's model, so that a mistake in it is reported in the user's terms."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from lincls_jax.aliases import Params
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.problem import flatten, starting_point, unflatten
+from lincls_jax.fitting.scores import class_scores
 from lincls_jax.models import Model
+from lincls_jax.models.model import named_leaves
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -73,3 +77,38 @@ def _require_more_than_two_classes(model: Model, start: object, p: int, n_classe
 
 def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+
+class Imprint(NamedTuple):
+    """A user's fitted parameters without their code, and a few values to know that code again by."""
+
+    leaves: dict[str, np.ndarray]
+    values: np.ndarray
+
+
+def imprint(model: Model, params: Params, n_features: int, n_classes: int) -> Imprint:
+    # Made-up rows, of many sizes because the columns' units are unknown.
+    rows = np.outer(10.0 ** np.arange(-12, 7), 1 + np.arange(n_features) % 3)
+    return Imprint(named_leaves(params), class_scores(model, params, rows, n_classes))
+
+
+def with_imprint(
+    model: Model, mark: Imprint, n_features: int, n_classes: int, intercept: bool
+) -> Params:
+    """The saved parameters as this model's pytree, if it is the model that was saved."""
+    screen(model, n_features, n_classes)
+    like = jax.eval_shape(
+        model.constrained, starting_point(model, n_features, n_classes, intercept)
+    )
+    saved, given = (
+        {k: v.shape for k, v in tree.items()} for tree in (mark.leaves, named_leaves(like))
+    )
+    if saved != given:
+        raise InputError(
+            f"This is not the model that was saved: its parameters are {given}, not {saved}."
+        )
+    params = jax.tree.unflatten(jax.tree.structure(like), [mark.leaves[name] for name in given])
+    values = imprint(model, params, n_features, n_classes).values
+    if not np.allclose(values, mark.values, rtol=1e-6, atol=1e-9, equal_nan=True):
+        raise InputError("This is not the model that was saved: it gives other log-likelihoods.")
+    return params

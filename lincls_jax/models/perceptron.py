@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models.model import Model
+from lincls_jax.rows.linear import score
 
 
 def criterion(z: Scalar, y: Scalar) -> Scalar:
@@ -24,5 +25,10 @@ def multiclass_criterion(z: Array, y: Scalar) -> Scalar:
 
 model = Model.linear(criterion, kind="criterion", concave=True, smooth=False, binary=True)
 multiclass = Model.linear(
-    multiclass_criterion, n_scores=int, kind="criterion", concave=True, smooth=False
+    multiclass_criterion,
+    n_scores=int,
+    discriminant=score,
+    kind="criterion",
+    concave=True,
+    smooth=False,
 )

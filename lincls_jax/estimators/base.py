@@ -1,0 +1,258 @@
+"""What every estimator shares: reading the input, an all-or-nothing fit, and predictions."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from lincls_jax.data.arrays import require_finite, require_two_classes, some
+from lincls_jax.errors import InputError, listing
+from lincls_jax.estimators import inputs, storage
+from lincls_jax.estimators.messages import explain
+from lincls_jax.estimators.summary import Summary
+from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.fitting.scores import Output, class_scores
+from lincls_jax.models import Model
+
+
+def _has_probabilities(estimator: "Classifier") -> bool:
+    return estimator._is_likelihood()
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A subclass gives `_model`, `_learn` and `summary`.
+
+    Attributes:
+        classes_: the sorted labels, in the order of every output's columns.
+        status_: "converged", "max_steps", "diverged", "separated", "singular" or "saddle".
+        params_: the pytree that the model's `log_likelihood` takes, in NumPy.
+        log_likelihood_: the weighted sum over rows, without any penalty.
+        left_out_: the names of the columns that were constant or redundant.
+    """
+
+    classes_: np.ndarray
+    n_features_in_: int
+    _advice_if_impossible = "Its values are too large for float64."
+
+    def _model(self) -> Model:
+        raise NotImplementedError
+
+    def _learn(self, problem: Problem) -> None:
+        raise NotImplementedError
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def _is_likelihood(self) -> bool:
+        return True
+
+    def _table(self, X: Any) -> Any:
+        """X as a matrix or a DataFrame."""
+        return inputs.numeric_table(X)
+
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
+        """The numbers that the model sees. `rows` are the user's numbers of the table's rows."""
+        require_finite(table, self._features, rows)
+        return table
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit afresh. Weights are frequencies: 3 is three copies of the row, and 0 deletes it."""
+        with self._draft(fresh=True) as draft:
+            problem = draft._problem(X, y, sample_weight, None)
+            assert problem is not None
+            draft._learn(problem)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._predict(X, "class")
+        return self.classes_[best]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes, the later one's score less the earlier's. Otherwise a score for each."""
+        scores = self._predict(X, "scores")
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._predict(X, "proba")
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """log p(y | x), accurate where the probability itself rounds to 0 or 1."""
+        return self._predict(X, "log_proba")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, for labels of any type."""
+        predicted = self.predict(X)
+        y = inputs.labels(y, len(predicted), self)
+        right = (
+            predicted == y
+            if y.dtype.kind == predicted.dtype.kind
+            else predicted.astype(object) == y.astype(object)
+        )
+        if not right.any() and not set(y.tolist()) & set(self.classes_.tolist()):
+            raise InputError(
+                f"No label in y is one of the classes {listing(self.classes_.tolist())}."
+            )
+        return float(np.average(right, weights=inputs.weights(sample_weight, len(y))))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `lincls_jax.load`, whole or not at all. It holds no code and no rows."""
+        self._require_fitted()
+        storage.write(path, type(self).__name__, *self._stored())
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The options, and the fitted state."""
+        return self.get_params(deep=False), {
+            k: v for k, v in self.__getstate__().items() if _is_fitted(k)
+        }
+
+    def _restore(self, state: dict[str, Any], model: Model | None) -> None:
+        vars(self).update(state)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "status_" in vars(self)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+    @property
+    def _features(self) -> tuple[str, ...]:
+        names = vars(self).get("feature_names_in_")
+        return tuple(f"x{j}" for j in range(self.n_features_in_)) if names is None else tuple(names)
+
+    @contextmanager
+    def _draft(self, fresh: bool) -> Iterator[Self]:
+        """A copy to fit. Its state replaces this estimator's only if nothing goes wrong."""
+        draft = object.__new__(type(self))
+        vars(draft).update({k: v for k, v in vars(self).items() if not (fresh and _is_fitted(k))})
+        with jax.enable_x64():
+            yield draft
+        self.__dict__ = vars(draft)
+
+    def _continue(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any,
+        sample_weight: Any,
+        learn: Callable[[Self, Problem], None],
+    ) -> Self:
+        """The common part of `partial_fit`."""
+        known = vars(self).get("classes_")
+        if classes is not None:
+            classes = inputs.classes_and_codes(np.repeat(np.asarray(classes), 2))[0]
+            if known is not None and classes.tolist() != known.tolist():
+                raise InputError(
+                    f"classes={classes.tolist()} is not the same as before: {known.tolist()}."
+                )
+        elif known is None:
+            raise InputError(
+                "classes must be passed on the first call to partial_fit: list every label."
+            )
+        with self._draft(fresh=False) as draft:
+            problem = draft._problem(X, y, sample_weight, classes if known is None else known)
+            if problem is not None:
+                learn(draft, problem)
+        return self
+
+    def _problem(
+        self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None
+    ) -> Problem | None:
+        """None for a batch of `partial_fit` whose weights are all zero."""
+        X, table = self._read(X, reset="classes_" not in vars(self))
+        y, weight = inputs.labels(y, len(table), self), inputs.weights(sample_weight, len(table))
+        rows = None
+        if weight is not None and not weight.all():
+            rows = np.flatnonzero(weight)
+            table, y, weight = table.take(rows, axis=0), y[rows], weight[rows]
+        if classes is not None:
+            self.classes_ = classes
+        if not len(y):
+            if classes is None:
+                raise InputError("Every sample_weight is zero, so there are no rows to fit.")
+            return None
+        matrix = self._matrix(table, rows, training=True)
+        self.classes_, codes = (
+            inputs.classes_and_codes(y)
+            if classes is None
+            else (classes, inputs.codes_among(y, classes))
+        )
+        labels = tuple(self.classes_.tolist())
+        require_two_classes(labels)
+        intercept = inputs.flag("fit_intercept", getattr(self, "fit_intercept", True))
+        return Problem(
+            self._model(),
+            matrix,
+            codes,
+            weight,
+            self._features,
+            labels,
+            inputs.precision(X),
+            intercept,
+        )
+
+    def _read(self, X: Any, reset: bool = False) -> tuple[Any, Any]:
+        """X with its columns in the fitted order, and its table."""
+        names = vars(self).get("feature_names_in_")
+        if isinstance(X, pd.DataFrame):
+            if X.columns.has_duplicates:
+                repeated = X.columns[X.columns.duplicated()].unique().tolist()
+                raise InputError(
+                    f"X has more than one column named {listing(repeated)}. Rename them."
+                )
+            if (
+                names is not None
+                and not reset
+                and set(X.columns) == set(names)
+                and list(X.columns) != list(names)
+            ):
+                X = X[names]
+        table = self._table(X)
+        if type(X) is np.ndarray and names is None and (reset or X.shape[1] == self.n_features_in_):
+            self.n_features_in_ = X.shape[1]  # scikit-learn's checks take longer than a small fit.
+        else:
+            validate_data(
+                self,
+                X if hasattr(X, "columns") else np.asarray(table),
+                reset=reset,
+                skip_check_array=True,
+            )
+        return X, table
+
+    def _adopt(self, problem: Problem, fit: Fit) -> None:
+        explain(problem, fit)
+        self.params_, self.status_, self.log_likelihood_ = (
+            fit.params,
+            str(fit.status),
+            fit.log_likelihood,
+        )
+        self.left_out_ = [problem.features[j] for j in fit.left_out]
+
+    def _predict(self, X: Any, output: Output) -> np.ndarray:
+        self._require_fitted()
+        matrix = self._matrix(self._read(X)[1], None, training=False)
+        result = class_scores(self._model(), self.params_, matrix, len(self.classes_), output)
+        if not np.isfinite(result.sum()) or (output == "class" and result.min() < 0):
+            lost = result < 0 if output == "class" else ~np.isfinite(result.max(axis=1))
+            if lost.any():
+                rows = some("row", np.flatnonzero(lost).tolist())
+                raise InputError(
+                    f"X has {rows} (from 0), impossible under every class. {self._advice_if_impossible}"
+                )
+        return result
+
+
+def _is_fitted(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")

@@ -1,0 +1,240 @@
+"""Naive Bayes for columns of any type: all categorical, or with a distribution for each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+
+from lincls_jax.data.arrays import refuse_cells, require_finite
+from lincls_jax.errors import InputError, unknown
+from lincls_jax.estimators import categories, inputs
+from lincls_jax.estimators.naive_bayes import Smoothed, warn_of_zero_variances, zero_variances
+from lincls_jax.fitting.problem import Problem
+from lincls_jax.models import Model, categorical_nb, mixed_nb
+
+
+class _WithCategories(Smoothed):
+    categories_: list[np.ndarray]
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        return categories.frame(X)
+
+    @property
+    def _sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.categories_))
+
+    def _codes(self, columns: list[pd.Series], training: bool) -> list[np.ndarray]:
+        if training:
+            old = vars(self).get("categories_") or [np.array([], object)] * len(columns)
+            self.categories_ = [categories.grown(*pair) for pair in zip(old, columns, strict=True)]
+            if "_statistics_" in vars(self):
+                self._widen(old)
+        return [categories.codes(*pair) for pair in zip(self.categories_, columns, strict=True)]
+
+    def _widen(self, old: list[np.ndarray]) -> None:
+        self._statistics_ = categories.widened(self._statistics_, old, self.categories_)
+
+    def _tables(self) -> list[np.ndarray]:
+        """For each categorical column, (classes, categories) probabilities."""
+        return np.split(self.params_.probabilities, np.cumsum(self._sizes, dtype=int), axis=1)[:-1]
+
+    def _category_rows(self, names: Any) -> tuple[dict[str, np.ndarray], float]:
+        rows = {
+            f"p of {name} = {value}": table[:, i]
+            for name, values, table in zip(names, self.categories_, self._tables(), strict=True)
+            for i, value in enumerate(values)
+        }
+        return rows, len(self.classes_) * sum(max(size - 1, 0) for size in self._sizes)
+
+    def _drawn(self, y: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        return [
+            categories.draw(*pair, y, rng)
+            for pair in zip(self.categories_, self._tables(), strict=True)
+        ]
+
+
+class CategoricalNB(_WithCategories):
+    """Each column is an independent category within a class. Any values will do: 404, or "red".
+
+    A category that was not seen in training is skipped for that row. The arguments are those of
+    `BernoulliNB`.
+
+    Attributes:
+        categories_, probabilities_: for each column, its values and their (classes, values) table.
+    """
+
+    _title = "Categorical naive Bayes"
+
+    def _model(self) -> Model:
+        return categorical_nb.model(self._sizes)
+
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
+        way_out = "Drop those rows, or use NaiveBayes, which takes missing cells."
+        refuse_cells(table.isna().to_numpy(), "X contains NaN", way_out, self._features, rows)
+        floats = [j for j, kind in enumerate(table.dtypes) if kind.kind == "f"]
+        require_finite(
+            table.iloc[:, floats].to_numpy(float), [self._features[j] for j in floats], rows
+        )
+        return np.array(
+            self._codes([column for _, column in table.items()], training), np.float32
+        ).T
+
+    def _publish(self, problem: Problem) -> None:
+        self.probabilities_ = self._tables()
+
+    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
+        return self._category_rows(self._features)
+
+    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+        return pd.DataFrame(dict(enumerate(self._drawn(y, rng)))).infer_objects()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags
+
+
+_DISTRIBUTIONS = ("gaussian", "bernoulli", "categorical")
+_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+
+
+class NaiveBayes(_WithCategories):
+    """Naive Bayes with a distribution for each column. Missing cells are summed out, never filled.
+
+    Text and pandas categories are categorical. Numbers are Gaussian, or Bernoulli if all are 0 or 1.
+
+    Args:
+        distributions: overrides that, as a dict from a column's name or position to "gaussian",
+            "bernoulli" (x > 0) or "categorical"; or as a list for all columns.
+        alpha: smooths the Bernoulli and categorical counts.
+        ddof: 1 gives unbiased Gaussian variances.
+        priors: the class probabilities, in the order of `classes_` or as a dict.
+
+    Attributes:
+        distributions_: the distribution of each column, by name.
+    """
+
+    _title = "Naive Bayes"
+    _kinds_: list[str]  # As `_DISTRIBUTIONS`, or "binary so far".
+
+    def __init__(
+        self, distributions: Any = None, *, alpha: float = 1.0, ddof: int = 0, priors: Any = None
+    ) -> None:
+        self.distributions, self.alpha, self.ddof, self.priors = distributions, alpha, ddof, priors
+
+    def _model(self) -> Model:
+        return mixed_nb.model(self._sizes)
+
+    def _where(self, categorical: bool) -> list[int]:
+        return [j for j, kind in enumerate(self._kinds_) if (kind == "categorical") == categorical]
+
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
+        columns = [
+            column.rename(name)
+            for (_, column), name in zip(table.items(), self._features, strict=True)
+        ]
+        if "_kinds_" not in vars(self):
+            declared = self._declared()
+            self._kinds_ = [declared.get(j) or _kind(column) for j, column in enumerate(columns)]
+        numbers = {j: inputs.numeric_column(columns[j]) for j in self._where(False)}
+        if training:
+            varied = [
+                j
+                for j, x in numbers.items()
+                if self._kinds_[j] == "binary so far" and ((x != 0) & (abs(x - 1) > 0)).any()
+            ]
+            self._kinds_ = [
+                "gaussian" if j in varied else kind for j, kind in enumerate(self._kinds_)
+            ]
+        X = np.array(
+            [*numbers.values(), *self._codes([columns[j] for j in self._where(True)], training)],
+            float,
+        ).T
+        require_finite(
+            X[:, : len(numbers)], [self._features[j] for j in numbers], rows, allow_nan=True
+        )
+        return X
+
+    def _declared(self) -> dict[int, str]:
+        given = {} if self.distributions is None else self.distributions
+        if isinstance(given, str):
+            given = [given] * self.n_features_in_
+        if not isinstance(given, Mapping):
+            if len(given) != self.n_features_in_:
+                raise InputError(
+                    f"distributions has {len(given)} entries, for {self.n_features_in_} columns."
+                )
+            given = dict(enumerate(given))
+        places: dict[Any, int] = {
+            key: j for j, name in enumerate(self._features) for key in (j, name)
+        }
+        for key, kind in given.items():
+            if key not in places:
+                raise unknown("column in distributions", key, self._features)
+            if kind not in _DISTRIBUTIONS:
+                raise unknown("distribution", kind, _DISTRIBUTIONS)
+        return {places[key]: kind for key, kind in given.items()}
+
+    def _widen(self, old: list[np.ndarray]) -> None:
+        counts = categories.widened(self._statistics_.categorical, old, self.categories_)
+        self._statistics_ = self._statistics_._replace(categorical=counts)
+
+    def _options(self) -> dict[str, Any]:
+        binary = np.array([self._kinds_[j] != "gaussian" for j in self._where(False)], bool)
+        return super()._options() | {"binary": binary, "ddof": inputs.whole("ddof", self.ddof)}
+
+    def _publish(self, problem: Problem) -> None:
+        kinds = [kind.replace("binary so far", "bernoulli") for kind in self._kinds_]
+        self.distributions_ = dict(zip(self._features, kinds, strict=True))
+        data, names = self._statistics_.gaussian, [self._features[j] for j in self._where(False)]
+        flat = zero_variances(data.scatter[..., 0].T, data.counts.T, data.means[..., 0].T)
+        warn_of_zero_variances(flat & (self.params_.variances > 0), names, problem.classes)
+        constant = ~self.params_.binary & (self.params_.variances == 0).all(0)
+        self.left_out_ = [names[i] for i in np.flatnonzero(constant)]
+
+    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
+        params, rows = self.params_, {}
+        for i, name in enumerate(self._features[j] for j in self._where(False)):
+            if params.binary[i]:
+                rows[f"p of {name}"] = params.presence[:, i]
+            elif name not in self.left_out_:
+                rows |= {
+                    f"mean {name}": params.means[:, i],
+                    f"sd {name}": params.variances[:, i] ** 0.5,
+                }
+        more, n_parameters = self._category_rows(self._features[j] for j in self._where(True))
+        return rows | more, n_parameters + len(rows) * len(self.classes_)
+
+    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+        params = self.params_
+        normal, flags = (
+            rng.normal(params.means[y], params.variances[y] ** 0.5),
+            rng.binomial(1, params.presence[y]),
+        )
+        columns = [*np.where(params.binary, flags, normal).T, *self._drawn(y, rng)]
+        places = self._where(False) + self._where(True)
+        return (
+            pd.DataFrame(dict(zip(places, columns, strict=True))).sort_index(axis=1).infer_objects()
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.classifier_tags.poor_score = True, False
+        return tags
+
+
+def _kind(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "categorical"
+    inferred = pd.api.types.infer_dtype(column, skipna=True)
+    if column.dtype.kind in "fiubmMc" or inferred in _NUMBERS:
+        return "binary so far"
+    if inferred.startswith("mixed"):
+        found = categories.grown([], column)
+        raise InputError(
+            f"Column {column.name!r} mixes types, such as {found[0]!r} and {found[-1]!r}. Clean it, "
+            f"or set distributions={{{column.name!r}: 'categorical'}}."
+        )
+    return "categorical"

@@ -1,0 +1,100 @@
+"""A fit's status, in words."""
+
+import sys
+import warnings
+
+from sklearn.exceptions import ConvergenceWarning
+
+from lincls_jax.data.arrays import some
+from lincls_jax.errors import listing
+from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.models import logistic, softmax
+from lincls_jax.solvers import Status
+
+
+class SeparationWarning(ConvergenceWarning):
+    """Some columns predict the class perfectly, so the likelihood has no maximum."""
+
+
+class DegenerateDataWarning(UserWarning):
+    """A column was left out, or a variance of zero was replaced."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Point at the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("lincls_jax."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def explain(problem: Problem, fit: Fit) -> None:
+    if fit.left_out:
+        count = f"{len(fit.left_out)} column{'s' * (len(fit.left_out) > 1)}"
+        warn(
+            f"Left out {count} as redundant: {problem.describe(fit.left_out)}.",
+            DegenerateDataWarning,
+        )
+    if fit.status == Status.SEPARATED:
+        warn(_separated(problem, fit), SeparationWarning)
+    elif fit.status != Status.CONVERGED:
+        warn(_unfinished(problem, fit), ConvergenceWarning)
+
+
+def _separated(problem: Problem, fit: Fit) -> str:
+    split = fit.separation
+    assert split is not None
+    names = [problem.features[j] for j in split.columns]
+    columns = f"column{'s' * (len(names) > 1)} {listing(names, 20)}"
+    kind = (
+        "complete separation"
+        if split.complete
+        else "quasi-complete separation"
+        if split.n_rows
+        else "separation"
+    )
+    rows = (
+        f", for {split.n_rows:,} of {len(problem.y):,} rows"
+        if split.n_rows and not split.complete
+        else ""
+    )
+    remedies = ["l2 > 0"] * bool(problem.model.penalize)
+    remedies += ["firth=True"] * (problem.model in (logistic.model, softmax.model))
+    return (
+        f"The classes are separated by {columns} ({kind}{rows}), so the likelihood has no maximum. "
+        "Predictions work, but the probabilities are overconfident and there are no standard errors. "
+        + (
+            f"Set {' or '.join(remedies)}."
+            if remedies
+            else "Give the model penalize=[...] and set l2 > 0."
+        )
+    )
+
+
+def _unfinished(problem: Problem, fit: Fit) -> str:
+    names = some("parameter", fit.unidentified) if fit.unidentified else "some parameters"
+    if fit.status == Status.SADDLE:
+        return (
+            f"The fit stopped at a saddle, not a maximum: the likelihood rises along {names}. "
+            "Start elsewhere, and avoid an init that is symmetric in them."
+        )
+    if fit.status == Status.SINGULAR:
+        return (
+            f"The Hessian is singular: the likelihood has a flat direction, so {names} "
+            f"{'is' if len(fit.unidentified) == 1 else 'are'} not identified, or at the edge of the allowed "
+            "range. There are no standard errors. Remove the redundancy, or add a penalty."
+        )
+    if fit.status == Status.DIVERGED:
+        return (
+            f"The fit diverged after {fit.steps} steps: it overflowed, or ended worse than it began. "
+            "Lower the learning rate, standardise the columns, or use solver='auto'."
+        )
+    if not problem.model.smooth:
+        return (
+            f"The perceptron did not converge in {fit.steps} passes: it settles only if the classes "
+            "are linearly separable. average=True gives a steadier boundary."
+        )
+    return (
+        f"The solver did not converge in {fit.steps} steps. Raise max_iter or the learning rate, "
+        "standardise the columns, or use solver='auto'."
+    )

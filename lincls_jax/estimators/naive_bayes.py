@@ -1,0 +1,160 @@
+"""Naive Bayes for numeric columns: Gaussian, Bernoulli and multinomial."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from lincls_jax.data.arrays import refuse_cells, some
+from lincls_jax.errors import listing
+from lincls_jax.estimators import inputs
+from lincls_jax.estimators.closed import ClosedFormClassifier
+from lincls_jax.estimators.messages import DegenerateDataWarning, warn
+from lincls_jax.fitting.problem import Problem
+from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
+from lincls_jax.rows.moments import is_rounding
+
+
+class GaussianNB(ClosedFormClassifier):
+    """Each column is an independent Gaussian within a class. No smoothing is added.
+
+    Args:
+        ddof: 1 divides by nₖ − 1, or by n − K for shared variances.
+        shared_variance: pool each column's variance over classes, which makes the boundary linear.
+        priors: the class probabilities, in the order of `classes_` or as a dict.
+
+    Attributes:
+        means_, variances_: (classes, features).
+    """
+
+    _title = "Gaussian naive Bayes"
+
+    def __init__(self, ddof: int = 0, shared_variance: bool = False, *, priors: Any = None) -> None:
+        self.ddof, self.shared_variance, self.priors = ddof, shared_variance, priors
+
+    def _model(self) -> Model:
+        return gaussian_nb.model
+
+    def _options(self) -> dict[str, Any]:
+        shared = inputs.flag("shared_variance", self.shared_variance)
+        return {"ddof": inputs.whole("ddof", self.ddof), "shared_variance": shared}
+
+    def _publish(self, problem: Problem) -> None:
+        _, self.means_, self.variances_ = self.params_
+        data = self._statistics_
+        flat = zero_variances(data.scatter, data.counts[:, None], data.means) & (
+            self.variances_ > 0
+        )
+        if self.shared_variance:
+            flat &= flat[data.counts > 0].all(0)
+        warn_of_zero_variances(flat, problem.features, problem.classes)
+
+    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
+        rows = self._per_column("mean", self.means_) | self._per_column("sd", self.variances_**0.5)
+        p, n_classes = self.n_features_in_ - len(self.left_out_), len(self.classes_)
+        return rows, p * (n_classes + (1 if self.shared_variance else n_classes))
+
+    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(self.means_[y], self.variances_[y] ** 0.5)
+
+
+def zero_variances(scatter: np.ndarray, counts: np.ndarray, means: np.ndarray) -> np.ndarray:
+    return (counts > 0) & is_rounding(scatter / np.where(counts > 0, counts, 1), means)
+
+
+def warn_of_zero_variances(flat: np.ndarray, features: Any, classes: Any) -> None:
+    if flat.any():
+        columns = some("column", [features[j] for j in np.flatnonzero(flat.any(0))])
+        where = listing(classes[k] for k in np.flatnonzero(flat.any(1)))
+        warn(
+            f"Zero variance in {columns} within class {where}. It is replaced by the column's overall "
+            "variance over (the class's rows + 1).",
+            DegenerateDataWarning,
+        )
+
+
+class Smoothed(ClosedFormClassifier):
+    """A model of counts, with `alpha` added to each."""
+
+    _advice_if_impossible = "Each class has never seen one of its features. Set alpha > 0."
+
+    def __init__(self, alpha: float = 1.0, *, priors: Any = None) -> None:
+        self.alpha, self.priors = alpha, priors
+
+    def _options(self) -> dict[str, Any]:
+        return {"alpha": inputs.number("alpha", self.alpha)}
+
+    def _publish(self, problem: Problem) -> None:
+        self.probabilities_ = self.params_.probabilities
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = (
+            True  # On continuous blobs, which these models are not for.
+        )
+        return tags
+
+
+class BernoulliNB(Smoothed):
+    """Each feature is present (x > 0) or absent, independently within a class.
+
+    Args:
+        alpha: added to the counts of present and absent. The class priors are not smoothed.
+        priors: the class probabilities, in the order of `classes_` or as a dict.
+
+    Attributes:
+        probabilities_: (classes, features), of being present.
+    """
+
+    _title = "Bernoulli naive Bayes"
+
+    def _model(self) -> Model:
+        return bernoulli_nb.model
+
+    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
+        return self._per_column("p of", self.probabilities_), self.probabilities_.size
+
+    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.binomial(1, self.probabilities_[y])
+
+
+class MultinomialNB(Smoothed):
+    """Each row counts words that were drawn independently from its class's distribution.
+
+    The arguments are those of `BernoulliNB`. `sample` draws a row's number of words from a Poisson
+    distribution with its class's mean.
+
+    Attributes:
+        probabilities_: (classes, words).
+    """
+
+    _title = "Multinomial naive Bayes"
+
+    def _model(self) -> Model:
+        return multinomial_nb.model
+
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
+        X = super()._matrix(table, rows, training)
+        if X.min() < 0:
+            refuse_cells(
+                X < 0,
+                "Negative values in data",
+                "MultinomialNB takes counts.",
+                self._features,
+                rows,
+            )
+        return X
+
+    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
+        return self._per_column("p of", self.probabilities_), self.probabilities_.size - len(
+            self.classes_
+        )
+
+    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        lengths = rng.poisson(self._statistics_.events.sum(1)[y] / self.class_count_[y])
+        return rng.multinomial(lengths, self.probabilities_[y])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags

@@ -1,0 +1,78 @@
+"""A fitted model as a table, for a terminal or a notebook."""
+
+import math
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from lincls_jax.estimators import inputs
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Print it, or show it in a notebook. `table` holds the numbers in full."""
+
+    title: str
+    table: pd.DataFrame
+    status: str
+    n_rows: float  # The total weight.
+    log_likelihood: float | None = None  # None for a criterion that is no likelihood.
+    n_parameters: float = math.nan
+    notes: tuple[str, ...] = ()
+
+    @property
+    def aic(self) -> float:
+        return (
+            math.nan
+            if self.log_likelihood is None
+            else 2 * self.n_parameters - 2 * self.log_likelihood
+        )
+
+    @property
+    def bic(self) -> float:
+        return self.aic + self.n_parameters * (math.log(self.n_rows) - 2)
+
+    def __repr__(self) -> str:
+        table = self.table.to_string(na_rep="", float_format=_figure)
+        return "\n".join(
+            [self.title, self._facts(), "", table, *[""] * bool(self.notes), *self.notes]
+        )
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(na_rep="", float_format=_figure)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        # The class keeps a notebook from typesetting names that hold $ signs.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b><br>'
+            f"{escape(self._facts())}</p>{table}{notes}</div>"
+        )
+
+    def _facts(self) -> str:
+        facts = [f"rows {self.n_rows:,.12g}", f"status {self.status}"]
+        if self.log_likelihood is not None:
+            facts.append(f"log-likelihood {self.log_likelihood:.4f}")
+        if math.isfinite(self.aic):
+            facts += [f"AIC {self.aic:.4f}", f"BIC {self.bic:.4f}"]
+        return "   ".join(facts)
+
+
+def _figure(value: float) -> str:
+    return f"{value:.6g}"
+
+
+def critical_value(level: float) -> float:
+    return float(ndtri((1 + inputs.number("level", level, 0, 1)) / 2))
+
+
+def wald_table(
+    index: Any, estimate: np.ndarray, error: np.ndarray, interval: np.ndarray, level: float
+) -> pd.DataFrame:
+    """z and p test each parameter against zero."""
+    z = estimate / np.where(error > 0, error, np.nan)
+    low, high = f"{50 - 50 * level:.4g}%", f"{50 + 50 * level:.4g}%"
+    columns = {"coef": estimate, "std err": error, "z": z, "p": 2 * ndtr(-abs(z))}
+    return pd.DataFrame(columns | {low: interval[0], high: interval[1]}, index)
