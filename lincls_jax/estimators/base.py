@@ -27,6 +27,11 @@ def _has_probabilities(estimator: "Classifier") -> bool:
     return estimator._is_likelihood()
 
 
+def _takes_any_row(estimator: "Classifier") -> bool:
+    # scikit-learn's checks call any `decision_function` on negative numbers, which counts refuse.
+    return not estimator.__sklearn_tags__().input_tags.positive_only
+
+
 class Classifier(ClassifierMixin, BaseEstimator):
     """A subclass gives `_model`, `_learn` and `summary`.
 
@@ -75,6 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         best = self._predict(X, "class")
         return self.classes_[best]
 
+    @available_if(_takes_any_row)
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, the later one's score less the earlier's. Otherwise a score for each."""
         scores = self._predict(X, "scores")

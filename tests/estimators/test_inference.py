@@ -1,0 +1,135 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+
+import lincls_jax as lc
+from lincls_jax.estimators import likelihood
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(120, 4)) @ np.tri(4) * [1, 30, 0.01, 5] + [0, 100, 0, -20]
+scores = (X - X.mean(0)) / X.std(0) @ rng.normal(size=(4, 3)) / 2 + rng.gumbel(size=(120, 3))
+y3, y2 = scores.argmax(1), (scores[:, 1] > scores[:, 0]) * 1
+
+
+@pytest.mark.parametrize("errors", ["hessian", "sandwich"])
+@pytest.mark.parametrize(
+    ("estimator", "peer", "y"),
+    [
+        (lc.LogisticRegression(), sm.Logit, y2),
+        (lc.LikelihoodClassifier("probit"), sm.Probit, y2),
+        (lc.LogisticRegression(), sm.MNLogit, y3),
+        (lc.LogisticRegression(solver="newton"), sm.Logit, y2),
+        (lc.LogisticRegression(fit_intercept=False), sm.Logit, y2),
+    ],
+    ids=["logit", "probit", "mnlogit", "named solver", "no intercept"],
+)
+def test_the_summary_agrees_with_statsmodels(estimator, peer, y, errors):
+    counts = np.arange(120) % 2 + 1
+    fitted = estimator.set_params(errors=errors).fit(X, y, counts)
+    design = sm.add_constant(X) if estimator.fit_intercept else X
+    kind = "HC0" if errors == "sandwich" else "nonrobust"
+    theirs = peer(y.repeat(counts), design.repeat(counts, 0)).fit(disp=0, tol=1e-12, cov_type=kind)
+    summary = fitted.summary(level=0.9)
+    columns = [a.T.ravel() for a in (theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues)]
+    expected = np.c_[np.transpose(columns), np.reshape(theirs.conf_int(0.1), (-1, 2))]
+    assert_allclose(summary.table.iloc[:, :6], expected, rtol=1e-7)
+    assert_allclose(
+        [summary.log_likelihood, summary.aic, summary.bic], [theirs.llf, theirs.aic, theirs.bic]
+    )
+    assert_allclose(fitted.stderr_[:, -design.shape[1] :], np.atleast_2d(theirs.bse.T), rtol=1e-7)
+    if peer is not sm.Probit:
+        assert_allclose(summary.table["odds ratio"], np.exp(columns[0]), rtol=1e-7)
+
+
+def test_spector_and_mazzeos_logit_matches_its_published_values():
+    """Greene, Econometric Analysis, gives these for the data that statsmodels ships."""
+    data = sm.datasets.spector.load_pandas()
+    table = lc.LogisticRegression().fit(data.exog, data.endog).summary().table
+    assert list(table.index) == ["intercept", "GPA", "TUCE", "PSI"]
+    assert_allclose(table["coef"], [-13.021, 2.826, 0.095, 2.379], atol=5e-4)
+    assert_allclose(table["std err"], [4.931, 1.263, 0.142, 1.065], atol=5e-4)
+
+
+def test_a_summary_keeps_names_as_text_in_a_notebook():
+    frame = pd.DataFrame(X, columns=["<b>", "$x$", "c", "d"])
+    summary = lc.LogisticRegression().fit(frame, np.array(["<i>", "no"])[y2]).summary()
+    assert "&lt;b&gt;" in summary._repr_html_() and "<i>" not in summary._repr_html_()
+    assert all(
+        word in str(summary) for word in ["<b>", "std err", "97.5%", "odds ratio", "AIC", "BIC"]
+    )
+
+
+def test_firth_on_a_two_by_two_table_adds_a_half_to_each_cell():
+    x, y, counts = np.array([[0], [0], [1], [1]]), [0, 1, 0, 1], [12, 5, 0, 7]
+    fitted = lc.LogisticRegression(firth=True).fit(x, y, counts)
+    assert fitted.status_ == "converged"
+    assert_allclose(
+        [*fitted.intercept_, *fitted.coef_[0]],
+        np.log([5.5 / 12.5, 7.5 / 0.5 * 12.5 / 5.5]),
+        rtol=1e-9,
+    )
+    p = np.array([5.5 / 18, 7.5 / 8])
+    assert_allclose(fitted.stderr_[0] ** 2, np.cumsum(1 / ([17, 7] * p * (1 - p))), rtol=1e-8)
+
+
+def test_firths_modified_score_is_zero_on_separated_data():
+    y = (X[:, 0] > 0) * 1
+    A, h = sm.add_constant(X), lc.LogisticRegression(firth=True).fit(X, y).predict_proba(X)[:, 1]
+    leverage = (np.linalg.qr(A * np.sqrt(h * (1 - h))[:, None])[0] ** 2).sum(1)
+    assert_allclose((y - h + leverage * (0.5 - h)) @ A / abs(A).sum(0), 0, atol=1e-10)
+
+
+def test_multiclass_firth_maximises_the_penalised_likelihood():
+    x, y = X[:30, :1], np.digitize(X[:30, 0], [-0.3, 0.4])
+    A = sm.add_constant(x)
+
+    def loss(theta):
+        log_p = log_softmax(np.c_[np.zeros(30), A @ theta.reshape(2, 2).T], axis=1)
+        rows = zip(A, np.exp(log_p[:, 1:]), strict=True)
+        information = sum(np.kron(np.diag(p) - np.outer(p, p), np.outer(a, a)) for a, p in rows)
+        return -log_p[np.arange(30), y].sum() - np.linalg.slogdet(information)[1] / 2
+
+    found = lc.LogisticRegression(firth=True).fit(x, y).summary().table["coef"]
+    assert_allclose(found, minimize(loss, np.zeros(4), jac="3-point", tol=1e-9).x, rtol=1e-5)
+
+
+@pytest.fixture
+def large(monkeypatch):
+    monkeypatch.setattr(likelihood, "_EAGER_WORK", 0)
+    data = lc.data.logistic_truth(rows=4000, features=4)
+    return data, lc.LogisticRegression().fit(data.X, data.y)
+
+
+def test_a_large_fit_finds_its_errors_on_first_use_and_not_for_display(large):
+    data, fitted = large
+    fitted._repr_html_(), dir(fitted), repr(fitted)
+    assert "stderr_" not in vars(fitted)
+    A = sm.add_constant(data.X)
+    h = expit(A @ np.r_[fitted.intercept_, fitted.coef_[0]])
+    assert_allclose(
+        fitted.stderr_[0] ** 2, np.diag(np.linalg.inv(A.T * (h * (1 - h)) @ A)), rtol=1e-9
+    )
+
+
+def test_late_errors_are_refused_once_a_single_cell_has_changed(monkeypatch):
+    monkeypatch.setattr(likelihood, "_EAGER_WORK", 0)
+    data = lc.data.logistic_truth(rows=100_000, features=4)
+    fitted = lc.LogisticRegression().fit(data.X, data.y)
+    data.X[50_000, 1] += 0.1
+    with pytest.raises(ValueError, match="data has changed"):
+        fitted.summary()
+
+
+def test_a_copy_holds_no_rows_and_a_saved_file_holds_the_errors(large, tmp_path):
+    _, fitted = large
+    with pytest.raises(ValueError, match="holds no rows"):
+        copy.deepcopy(fitted).summary()
+    fitted.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 10_000
+    assert_allclose(lc.load(tmp_path / "model").stderr_, fitted.stderr_, rtol=0)
