@@ -1,3 +1,3 @@
-# Softmax, which with two classes is logistic regression again, and the two squared errors.
+# Softmax, which with two classes is logistic regression again, probit, and the two squared errors.
 data: exam_scores
-model: [softmax, least_squares, sigmoid_squares]
+model: [softmax, probit, least_squares, sigmoid_squares]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from lincls_jax.cli import process
 from lincls_jax.cli.terminal import progress, show
 
 
@@ -21,6 +22,7 @@ def notes(out: Path) -> None:
     Fits every model to the notes' exam scores, checks every derivation against autodiff, and
     sweeps learning rates. Exits with 1 if a derivation does not behave as expected.
     """
+    process.compile_quickly()
     with progress("sections") as update:
         from lincls_jax.workflows.notes import run_notes
 

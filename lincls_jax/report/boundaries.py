@@ -12,9 +12,6 @@ from lincls_jax.report import style
 
 Rule = Callable[[np.ndarray], Any]  # A score for each row, which is zero on the boundary.
 
-_MARKERS = "o^sDvP*"
-_POINT_COLORS = ("#9ecae1", "#fdae6b", "#a1d99b", "#bcbddc", "#bdbdbd")
-
 
 def boundaries(
     data: Dataset,
@@ -31,11 +28,13 @@ def boundaries(
     ax = style.axes(ax)
     for k, name in enumerate(data.classes):
         look: Any = {
-            "marker": _MARKERS[k % len(_MARKERS)],
-            "color": _POINT_COLORS[k % len(_POINT_COLORS)],
+            "marker": style.CLASS_MARKERS[k % len(style.CLASS_MARKERS)],
+            "color": style.CLASS_COLORS[k % len(style.CLASS_COLORS)],
         }
+        x, y = data.X[data.y == k].T
         ax.scatter(
-            *data.X[data.y == k].T,
+            x,
+            y,
             s=16,
             linewidth=0.3,
             edgecolor="#444",

@@ -43,6 +43,14 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Gallery:
+    """Pictures side by side, or one below another on a phone."""
+
+    pictures: Sequence[Picture]
+    kind = "gallery"
+
+
+@dataclass(frozen=True)
 class Table:
     frame: pd.DataFrame
     caption: str = ""

@@ -2,5 +2,15 @@
 
 from lincls_jax.report.boundaries import boundaries
 from lincls_jax.report.curves import gap_by_step, held_out, loss_by_rate, loss_by_step
+from lincls_jax.report.diagnostics import calibration, confusion, roc
 
-__all__ = ["boundaries", "gap_by_step", "held_out", "loss_by_rate", "loss_by_step"]
+__all__ = [
+    "boundaries",
+    "calibration",
+    "confusion",
+    "gap_by_step",
+    "held_out",
+    "loss_by_rate",
+    "loss_by_step",
+    "roc",
+]

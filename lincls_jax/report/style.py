@@ -10,6 +10,18 @@ from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# For points, which must stay lighter than the lines drawn over them.
+CLASS_COLORS = (
+    "#9ecae1",
+    "#fdae6b",
+    "#a1d99b",
+    "#bcbddc",
+    "#bdbdbd",
+    "#f4a6c8",
+    "#e6d65a",
+    "#c49c84",
+)
+CLASS_MARKERS = "o^sDvP*X"
 GREY = "#666666"
 _DASHES = ("-", "--", "-.", ":")
 

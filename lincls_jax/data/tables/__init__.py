@@ -6,7 +6,7 @@ Both then read the values through `cells`.
 """
 
 from lincls_jax.data.tables.options import ReadOptions
-from lincls_jax.data.tables.prediction import PredictionTable, read_for_prediction
+from lincls_jax.data.tables.prediction import PredictionTable, read_for_prediction, read_names
 from lincls_jax.data.tables.schema import Column, Schema
 from lincls_jax.data.tables.training import TrainingTable, load_dataset, read_training
 from lincls_jax.data.tables.writing import check_output, delimited_text, write_table
@@ -21,6 +21,7 @@ __all__ = [
     "delimited_text",
     "load_dataset",
     "read_for_prediction",
+    "read_names",
     "read_training",
     "write_table",
 ]

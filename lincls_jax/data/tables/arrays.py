@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lincls_jax.data.tables import limits
 from lincls_jax.data.tables.layout import column_names
@@ -88,6 +89,16 @@ def _decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """In a type that Arrow's functions all support."""
     if pa.types.is_dictionary(cells.type):
         return cells.cast(cells.type.value_type)
-    if pa.types.is_binary(cells.type) or pa.types.is_null(cells.type):
+    if pa.types.is_binary(cells.type) or pa.types.is_null(cells.type) or _has_far_date(cells):
         return cells.cast(pa.string())
     return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+
+
+def _has_far_date(cells: pa.ChunkedArray) -> bool:
+    """Python's years run from 1 to 9999. As text, any other is reported like a stray cell."""
+    if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
+        try:
+            pc.min_max(cells).as_py()
+        except (OverflowError, ValueError):
+            return True
+    return False

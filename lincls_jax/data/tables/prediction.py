@@ -11,10 +11,11 @@ import pyarrow as pa
 from lincls_jax.data.tables.cells import column_of, read_categories, read_dates, read_numbers
 from lincls_jax.data.tables.files import read_table
 from lincls_jax.data.tables.gaps import describe, find_gaps, incomplete
+from lincls_jax.data.tables.numerals import read_number
 from lincls_jax.data.tables.options import DEFAULTS, ReadOptions, option
 from lincls_jax.data.tables.schema import Column, Schema, Values
-from lincls_jax.data.tables.spelling import count, find_name, name_key
-from lincls_jax.data.tables.table import Request, Table
+from lincls_jax.data.tables.spelling import count, find_name, name_key, require_name
+from lincls_jax.data.tables.table import Request, Table, is_numeric
 from lincls_jax.errors import InputError, listing
 
 
@@ -59,6 +60,18 @@ def read_for_prediction(
     return PredictionTable(typed, usable, frame, tuple(table.notices))
 
 
+def read_names(path: str | Path, options: ReadOptions = DEFAULTS) -> list[str]:
+    """The names of a file's columns, in order, less those that `options.drop` lists."""
+    table = read_table(Request(Path(path), options, [], lambda _: False))
+    if options.header_row is None and any(map(read_number, table.columns)):
+        raise InputError(
+            f"{path} begins with {listing(table.columns, 3)}, which may be names or data. Give "
+            f"{option('header_row', 0)} if it has no header, and otherwise the header's row."
+        )
+    dropped = {require_name(name, table.columns) for name in options.drop}
+    return [name for name in table.columns if name not in dropped]
+
+
 def _match(table: Table, schema: Schema) -> dict[str, str]:
     """The file's name for each column of the model."""
     # A column that training knew under exactly its name cannot stand in for another.
@@ -81,7 +94,8 @@ def _match(table: Table, schema: Schema) -> dict[str, str]:
 
 def _read(table: Table, name: str, column: Column, lenient: bool) -> pa.ChunkedArray:
     if column.role == "number":
-        return read_numbers(table, name, column.unit)
+        flags = _flags(table, name)
+        return read_numbers(table, name, column.unit) if flags is None else column_of(flags)
     if column.role == "date":
         days, order = read_dates(table, name, table.options.date_order or column.date_order)
         if order:
@@ -98,6 +112,14 @@ def _read(table: Table, name: str, column: Column, lenient: bool) -> pa.ChunkedA
             raise table.fault(name, unseen, f"{problem} {advice}")
         table.notices.append(str(table.fault(name, unseen, f"{problem} It counts as missing.")))
     return column_of(codes)
+
+
+def _flags(table: Table, name: str) -> np.ndarray | None:
+    """1 and 0 for a column of true and false, which is how pandas saves its dummies."""
+    if is_numeric(table.columns[name]):
+        return None
+    codes, others = read_categories(table, name, Column(name, "category", ("false", "true")))
+    return None if others.any() else codes
 
 
 def _usable_rows(table: Table, values: dict[str, pa.ChunkedArray], keep: bool) -> np.ndarray:

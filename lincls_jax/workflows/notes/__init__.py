@@ -9,7 +9,7 @@ import pandas as pd
 from lincls_jax.errors import InputError
 from lincls_jax.report.page import write_page
 from lincls_jax.rows.threads import in_parallel
-from lincls_jax.workflows.notes import derivations, family, optimisation
+from lincls_jax.workflows.notes import derivations, family, iterations, optimisation
 
 
 class Outcome(NamedTuple):
@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
 _STUDIES: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
     "family": (family.fit_all, family.table_section),
     "sigmoid": (derivations.sigmoid, derivations.sigmoid_section),
+    "slider": (iterations.tracks, iterations.slider_section),
     "rates": (optimisation.learning_rates, optimisation.rates_section),
     "solvers": (optimisation.solvers, optimisation.solvers_section),
     "hand": (derivations.hand_gradients, derivations.hand_section),
@@ -43,7 +44,8 @@ def run_notes(out: Path, on_progress: Callable[[int, int], None]) -> Outcome:
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
     results, sections = {}, {}
-    order = sorted(_STUDIES, key=lambda name: name in ("family", "verify"))
+    # The two longest start first, one on each core, and the rest fill in behind them.
+    order = sorted(_STUDIES, key=lambda name: name not in ("slider", "verify"))
     on_progress(0, len(order))
     for name, result in zip(
         order, in_parallel(lambda name: _STUDIES[name][0](), order), strict=True

@@ -1,10 +1,9 @@
 """The exam scores, and the configs that are run on them."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from lincls_jax.data import FeatureMap, exam_scores
 from lincls_jax.report.boundaries import Rule
@@ -15,6 +14,7 @@ EXAM = replace(exam_scores(), features=("exam 1", "exam 2"), classes=("rejected"
 STANDARDIZE = FeatureMap.fit(EXAM.X, standardize=True)
 
 
+@cache  # Some serve two sections.
 def run(name: str) -> Result:
     """Sweep a file of `configs/notes/`. A wheel holds that folder inside the package."""
     package = Path(__file__).parents[2]
@@ -24,8 +24,3 @@ def run(name: str) -> Result:
 
 def linear_rule(params: dict[str, Any], features: FeatureMap) -> Rule:
     return lambda X: features(X) @ params["coef"] + params["intercept"]
-
-
-def thetas(path: dict[str, Any]) -> np.ndarray:
-    """A run's parameters at each step, as the notes' θ = (intercept, weights)."""
-    return np.c_[path["intercept"], path["coef"]]

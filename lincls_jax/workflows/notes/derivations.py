@@ -14,7 +14,8 @@ from lincls_jax.models import primitives
 from lincls_jax.report import style
 from lincls_jax.report.page import Picture, Section, Table
 from lincls_jax.rows import Linear
-from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, run, thetas
+from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, run
+from lincls_jax.workflows.tracks import thetas
 
 __all__ = ["verify_notes"]
 

@@ -43,9 +43,7 @@ def _row(result: Result, i: int, features: str) -> dict[str, Any]:
         "fitted by": "closed form" if closed else run_.solver,
         "status": run_.status,
         "accuracy": 1 - run_.error,
-        "cross-entropy": np.nan
-        if run_.model in result.config["criteria"]
-        else -run_.log_likelihood,
+        "cross-entropy": np.nan if run_.model in result.criteria else -run_.log_likelihood,
     }
 
 

@@ -1,6 +1,6 @@
 """The sections about solvers: learning rates, second-order methods, and a loss that is not convex."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ from lincls_jax.data import FeatureMap
 from lincls_jax.report import curves, style
 from lincls_jax.report.boundaries import boundaries
 from lincls_jax.report.page import Picture, Section, Table
-from lincls_jax.report.sweep_page import best_table, faceted
+from lincls_jax.report.sweep_page import best_table
 from lincls_jax.rows import Linear
 from lincls_jax.sweeps.result import Result
 from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, linear_rule, run
@@ -27,11 +27,11 @@ def learning_rates() -> Result:
 def rates_section(result: Result) -> Section:
     limits = result.limits.set_index("standardize")
     raw, scaled = limits.loc[False], limits.loc[True]
-    by_rate, _ = faceted(curves.loss_by_rate, result, result.runs, ["standardize"])
+    by_rate, _ = curves.faceted(curves.loss_by_rate, result, result.runs, ["standardize"])
     useful = result.runs[
         result.runs.learning_rate < 10 * result.runs.standardize.map(limits.at_optimum)
     ]
-    by_step, _ = faceted(curves.loss_by_step, result, useful, ["standardize"])
+    by_step, _ = curves.faceted(curves.loss_by_step, result, useful, ["standardize"])
     best = (-result.runs.objective).groupby(result.runs.standardize).min()
     return Section(
         "Learning rates",
@@ -56,7 +56,7 @@ def solvers() -> tuple[Result, Result]:
 
 def solvers_section(results: tuple[Result, Result]) -> Section:
     result, perceptron = results
-    gaps, _ = faceted(curves.gap_by_step, result, result.runs, ["standardize"])
+    gaps, _ = curves.faceted(curves.gap_by_step, result, result.runs, ["standardize"])
     raw = result.runs[~result.runs.standardize]
     paths = {
         name: (result, raw.index[raw.solver == name][0])
@@ -118,10 +118,11 @@ def squares_section(landscape: Landscape) -> Section:
     along, ends = style.panels(2)
     stuck = {}
     for i, (model, runs) in enumerate(result.runs.groupby("model", sort=False)):
-        look, loss = style.line_style(i) | {"label": names[model]}, losses[model]
+        look: dict[str, Any] = style.line_style(i) | {"label": names[model]}
+        loss = losses[model]
         along.plot(scales, loss / loss[len(loss) // 2], **look)
         excess = np.sort(runs.objective.max() - runs.objective)
-        ends.plot(np.arange(len(runs)) + 1, excess, marker=".", **look | {"linestyle": "none"})
+        ends.plot(np.arange(len(runs)) + 1, excess, ".", color=look["color"], label=names[model])
         stuck[model] = int((excess > 1e-3).sum())
     along.set_ylim(0, 4)
     style.legend(style.label(along, "t, in θ = (0, t, t)", "loss ÷ loss at θ = 0"))

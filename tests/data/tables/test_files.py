@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
 
 from lincls_jax.data.tables import ReadOptions, limits, load_dataset, read_training
@@ -236,3 +237,11 @@ def test_a_label_spelled_like_the_target_is_not_the_header(save):
 
 def test_nothing_but_repeats_of_the_header_is_refused(save, refusal):
     assert "no rows of data" in refusal(save(HEADER * 3))
+
+
+@pytest.mark.parametrize("unit", ["D", "ms"])
+def test_a_parquet_date_beyond_year_9999_is_a_stray_cell(tmp_path, refusal, unit):
+    days = np.array(["2024-01-01", "2024-01-02", "12024-01-03", "2024-01-04"], f"M8[{unit}]")
+    path = tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"day": days, "y": [0, 1, 0, 1]}), path)
+    assert "row 3, column 'day': '12024-01-03" in refusal(path)

@@ -1,0 +1,57 @@
+"""Several models on the same folds of one table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from lincls_jax.data.tables import TrainingTable
+from lincls_jax.errors import InputError
+from lincls_jax.estimators.base import Classifier
+from lincls_jax.rows.threads import in_parallel
+from lincls_jax.workflows.table import choice, scoring
+
+_COLUMNS = ["model", "accuracy", "accuracy_se", "log_likelihood", "log_likelihood_se", "remark"]
+
+
+def compare_models(
+    table: TrainingTable,
+    names: Sequence[str],
+    options: Mapping[str, Any],
+    folds: scoring.Folds,
+    on_progress: Callable[[int, int], None],
+) -> pd.DataFrame:
+    """A row for each model, the best first. One that cannot be fitted has the reason as its remark.
+
+    `log_likelihood` is the held-out mean of log p(y | x), for generative models too.
+    """
+    chosen = {name: choice.make_estimator(name, options) for name in names}
+    choice.require_use(options, chosen)
+    kinds = {choice.reads_categories(estimator): estimator for estimator in chosen.values()}
+    inputs = {kind: choice.features(e, table.schema, table.values) for kind, e in kinds.items()}
+
+    def row(name: str) -> dict[str, Any]:
+        X = inputs[choice.reads_categories(chosen[name])]
+        return {"model": name} | _scores(chosen[name], X, table, folds)
+
+    rows: list[dict[str, Any]] = []
+    on_progress(0, len(chosen))
+    with scoring.quietly():
+        for found in in_parallel(row, list(chosen)):
+            rows.append(found)
+            on_progress(len(rows), len(chosen))
+    return pd.DataFrame(rows, columns=_COLUMNS).sort_values(
+        ["log_likelihood", "accuracy"], ascending=False, ignore_index=True
+    )
+
+
+def _scores(
+    estimator: Classifier, X: pd.DataFrame, table: TrainingTable, folds: scoring.Folds
+) -> dict[str, Any]:
+    remarks: list[str] = []
+    try:
+        choice.check_suitable(estimator, X, remarks.append)
+        held_out = scoring.cross_validate(estimator, X, table, folds)
+    except InputError as error:
+        return {"remark": f"Not fitted. {error}"}
+    return held_out.means() | {"remark": " ".join([*remarks, held_out.remark()]).strip()}

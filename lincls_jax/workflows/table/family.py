@@ -1,0 +1,30 @@
+"""The built-in models by name. Importing this loads no JAX, so a command's help can list them."""
+
+# The estimator that fits each. `LikelihoodClassifier` is given the name.
+ESTIMATORS = {
+    "logistic": "LogisticRegression",
+    "softmax": "LikelihoodClassifier",
+    "probit": "LikelihoodClassifier",
+    "gda": "GDA",
+    "qda": "QDA",
+    "naive_bayes": "NaiveBayes",
+    "gaussian_nb": "GaussianNB",
+    "bernoulli_nb": "BernoulliNB",
+    "multinomial_nb": "MultinomialNB",
+    "categorical_nb": "CategoricalNB",
+    "fisher": "FisherLDA",
+    "perceptron": "Perceptron",
+    "least_squares": "LikelihoodClassifier",
+    "sigmoid_squares": "LikelihoodClassifier",
+}
+COMPARED = tuple(name for name in ESTIMATORS if name != "softmax")  # It would repeat logistic.
+FOLDS = 5  # On which they are scored, unless the user says otherwise.
+
+
+def takes_missing_cells(name: str) -> bool:
+    return name == "naive_bayes"
+
+
+def script_of(name: str) -> str | None:
+    """The file in a name such as `my_model.py:flip`."""
+    return name.partition(".py")[0] + ".py" if ".py" in name else None

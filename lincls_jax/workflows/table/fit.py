@@ -1,0 +1,88 @@
+"""One model, fitted to a table."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lincls_jax.data.tables import TrainingTable
+from lincls_jax.data.tables.spelling import count
+from lincls_jax.errors import InputError
+from lincls_jax.estimators import Perceptron
+from lincls_jax.estimators.base import Classifier
+from lincls_jax.estimators.summary import Summary
+from lincls_jax.workflows.table import Notify, choice, scoring
+from lincls_jax.workflows.table.family import FOLDS
+
+
+@dataclass(frozen=True)
+class Fitted:
+    name: str
+    estimator: Classifier  # Its `schema_` is saved with it.
+    table: TrainingTable
+    X: pd.DataFrame
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self.estimator.summary()
+
+    @property
+    def ok(self) -> bool:
+        """Separated classes are answered, and a perceptron is not expected to settle."""
+        status = self.estimator.status_
+        return status in ("converged", "separated") or isinstance(self.estimator, Perceptron)
+
+    @property
+    def class_counts(self) -> list[int]:
+        return np.bincount(self.table.y).tolist()
+
+    @property
+    def roles(self) -> pd.DataFrame:
+        columns = self.table.schema.columns
+        return pd.DataFrame([{"column": c.name, "role": c.describe()} for c in columns])
+
+    def describe(self) -> str:
+        schema = self.table.schema
+        pairs = zip(schema.classes, self.class_counts, strict=True)
+        classes = ", ".join(f"{label!r} ({n:,})" for label, n in pairs)
+        return (
+            f"{count(len(self.X), 'row')}, {count(self.X.shape[1], 'feature')}, and "
+            f"{len(schema.classes):,} classes of {schema.target!r}: {classes}."
+        )
+
+    def cross_validate(self, folds: int, seed: int, notify: Notify) -> scoring.Predictions:
+        splits = scoring.make_folds(self.table, folds, seed, notify)
+        try:
+            with scoring.quietly():
+                return scoring.cross_validate(self.estimator, self.X, self.table, splits)
+        except InputError as error:
+            raise InputError(f"Cannot cross-validate, because a fold fails. {error}") from error
+
+    def fairest_predictions(self, seed: int, notify: Notify) -> scoring.Predictions:
+        """Held-out ones, unless the rows are too few for that."""
+        try:
+            return self.cross_validate(FOLDS, seed, notify)
+        except InputError as error:
+            notify(f"{error} So the model is scored on its own training rows.")
+            return scoring.on_training_rows(self.estimator, self.X, self.table)
+
+
+def fit_table(
+    table: TrainingTable, name: str, options: Mapping[str, Any], notify: Notify
+) -> Fitted:
+    """`options` are the estimator's. Its warnings go to `notify`."""
+    estimator: Any = choice.make_estimator(name, options)
+    choice.require_use(options, {name: estimator})
+    X = choice.features(estimator, table.schema, table.values)
+    choice.check_suitable(estimator, X, notify)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        estimator.fit(X, choice.labels(table))
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        notify(message)
+    estimator.classes_, estimator.schema_ = np.array(table.schema.classes), table.schema.to_json()
+    return Fitted(name, estimator, table, X)

@@ -1,0 +1,118 @@
+"""Cross-validation: each row is predicted by a fit that did not see it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from lincls_jax.data.tables import TrainingTable
+from lincls_jax.errors import InputError
+from lincls_jax.estimators.base import Classifier
+from lincls_jax.workflows.table import Notify, choice
+
+Folds = list[tuple[np.ndarray, np.ndarray]]  # The row numbers to train on, and to test on.
+
+
+@dataclass(frozen=True)
+class Predictions:
+    y: np.ndarray  # The true classes, as indices,
+    predicted: np.ndarray  # and the predicted ones.
+    scores: np.ndarray  # (rows, classes): log p(y | x) if `probabilistic`, else only a ranking.
+    probabilistic: bool
+    statuses: tuple[str, ...]  # Of the fit in each fold. Empty if the rows were not held out.
+
+    def means(self) -> dict[str, float]:
+        """The accuracy and the mean of log p(y | x), with their standard errors over rows."""
+        own = self.scores[np.arange(len(self.y)), self.y]
+        rows = {
+            "accuracy": self.predicted == self.y,
+            "log_likelihood": own if self.probabilistic else np.full(len(own), np.nan),
+        }
+        means: dict[str, float] = {}
+        for name, values in rows.items():
+            with np.errstate(invalid="ignore"):  # A row may have had probability 0.
+                error = values.std(ddof=1) / np.sqrt(len(values))
+            means |= {name: float(values.mean()), f"{name}_se": float(error)}
+        return means
+
+    def remark(self) -> str:
+        """How many fits did not converge, and why."""
+        counts = Counter(status for status in self.statuses if status != "converged")
+        total = len(self.statuses)
+        return " ".join(f"Status {s} in {n} of {total} folds." for s, n in counts.items())
+
+    def describe(self) -> str:
+        means = self.means()
+        rows = (
+            f"Cross-validated on {len(self.statuses)} folds"
+            if self.statuses
+            else "On the training rows, which flatter the model"
+        )
+        names = {"accuracy": "accuracy", "log_likelihood": "mean log p(y | x)"}
+        scores = [
+            f"{words} {means[name]:.4f} ± {means[f'{name}_se']:.4f}".removesuffix(" ± nan")
+            for name, words in names.items()
+            if not np.isnan(means[name])
+        ]
+        return f"{rows}: {', '.join(scores)}. {self.remark()}".strip()
+
+
+def make_folds(table: TrainingTable, wanted: int, seed: int, notify: Notify) -> Folds:
+    """scikit-learn's shuffled, stratified folds, as in a sweep. Each holds every class."""
+    from sklearn.model_selection import StratifiedKFold
+
+    counts = np.bincount(table.y)
+    rarest, least = table.schema.classes[counts.argmin()], int(counts.min())
+    if least < 2:
+        raise InputError(f"Cannot cross-validate: the class {rarest!r} has only one row.")
+    if least < wanted:
+        notify(f"Using {least} folds, because the class {rarest!r} has only {least} rows.")
+    splitter = StratifiedKFold(min(wanted, least), shuffle=True, random_state=seed)
+    return list(splitter.split(table.y, table.y))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A fold's status stands for its warnings. Enter this once, outside any threads."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield
+
+
+def cross_validate(
+    estimator: Classifier, X: pd.DataFrame, table: TrainingTable, folds: Folds
+) -> Predictions:
+    labels, parts, statuses = choice.labels(table), [], []
+    for train, test in folds:
+        fitted = clone(estimator).fit(X.iloc[train], labels[train])
+        parts.append(_predict(fitted, X.iloc[test]))
+        statuses.append(fitted.status_)
+    order = np.argsort(np.concatenate([test for _, test in folds]))
+    predicted, scores = (np.concatenate(each)[order] for each in zip(*parts, strict=True))
+    return Predictions(table.y, predicted, scores, _is_probabilistic(estimator), tuple(statuses))
+
+
+def on_training_rows(fitted: Classifier, X: pd.DataFrame, table: TrainingTable) -> Predictions:
+    return Predictions(table.y, *_predict(fitted, X), _is_probabilistic(fitted), ())
+
+
+def _is_probabilistic(estimator: Classifier) -> bool:
+    return hasattr(estimator, "predict_log_proba")
+
+
+def _predict(fitted: Any, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    predicted = pd.Index(fitted.classes_).get_indexer(fitted.predict(X))
+    if _is_probabilistic(fitted):
+        return predicted, fitted.predict_log_proba(X)
+    scores = fitted.decision_function(X)
+    if scores.ndim == 1:
+        return predicted, np.c_[-scores, scores]
+    # A row's scores may share any offset, so only a class's lead over the others ranks rows.
+    second, best = np.sort(scores, axis=1)[:, -2:].T[:, :, None]
+    return predicted, scores - np.where(scores == best, second, best)
