@@ -22,13 +22,13 @@ def sweep(config: Path, overrides: tuple[str, ...], out: Path | None, dry_run: b
     """
     import jax
 
-    from lincls_jax.sweeps.folder import short_name
+    from lincls_jax.sweeps.identity import short_name
     from lincls_jax.workflows.sweep import plan_sweep, run_plan
 
     plan = plan_sweep(config, overrides, notice)
     if dry_run:
         click.echo(
-            f"{plan.n_runs:,} runs in {sum(1 for _ in plan.chunks()):,} chunks. Memory: about "
+            f"{plan.n_runs:,} runs in {len(plan.chunks()):,} chunks. Memory: about "
             f"{plan.result_bytes / 1e6:,.1f} MB of results and {plan.working_bytes / 1e6:,.1f} MB "
             "to work in, beyond JAX's own."
         )

@@ -28,12 +28,14 @@ def gaussian_classes(
     if not 0 < prior < 1:
         raise InputError(f"The prior must lie between 0 and 1, not {prior}.")
     rng = np.random.default_rng(seed)
-    factor = _factor(features, correlation)
     gap = np.full(features, distance / np.sqrt(features))  # Between the means, before correlating.
     y = (rng.random(rows) < prior).astype(int)
     white = rng.standard_normal((rows, features)) + np.outer(y - 0.5, gap)
-    log_odds = white @ gap + np.log(prior / (1 - prior))
-    return _dataset(white @ factor.T, y, log_odds, np.linalg.solve(factor.T, gap))
+    log_odds = _scores(white, gap) + np.log(prior / (1 - prior))
+    X = _correlate(white, correlation)
+    # Column j of the white rows is (xⱼ − ρxⱼ₋₁) / √(1 − ρ²), which gives the coefficients on x.
+    weights = gap / np.r_[1, np.full(features - 1, np.sqrt(1 - correlation**2))]
+    return _dataset(X, y, log_odds, weights - correlation * np.r_[weights[1:], 0])
 
 
 def logistic_truth(
@@ -47,16 +49,16 @@ def logistic_truth(
     """x ~ N(shift, Σ) and p(y = 1 | x) = σ(β·(x − shift)), so that logistic regression is true.
 
     Args:
-        signal: the standard deviation of the log-odds. β's entries are equal, and alternate in sign.
+        signal: the standard deviation of the log-odds. β's entries differ only in sign.
         correlation: that of neighbouring columns; Σᵢⱼ is its power |i − j|.
+        shift: the mean of every column. It changes no label.
     """
     rng = np.random.default_rng(seed)
-    factor = _factor(features, correlation)
-    signs = (-1.0) ** np.arange(features)
-    coef = signal * signs / np.linalg.norm(factor.T @ signs)
-    X = rng.standard_normal((rows, features))
-    X = X @ factor.T if correlation else X
-    log_odds = X @ coef
+    X = _correlate(rng.standard_normal((rows, features)), correlation)
+    lags = np.arange(1, features)
+    variance = features + 2 * ((features - lags) * (-correlation) ** lags).sum()  # Of x₁ − x₂ + …
+    coef = signal * (-1.0) ** np.arange(features) / np.sqrt(variance)
+    log_odds = _scores(X, coef)
     return _dataset(X + shift, (rng.logistic(size=rows) < log_odds).astype(int), log_odds, coef)
 
 
@@ -66,11 +68,18 @@ GENERATORS: dict[str, Callable[..., Dataset]] = {
 }
 
 
-def _factor(features: int, correlation: float) -> np.ndarray:
+def _correlate(white: np.ndarray, correlation: float) -> np.ndarray:
+    """In place, xⱼ = ρxⱼ₋₁ + √(1 − ρ²) zⱼ."""
     if not -1 < correlation < 1:
         raise InputError(f"The correlation must lie between -1 and 1, not {correlation}.")
-    lags = abs(np.subtract.outer(np.arange(features), np.arange(features)))
-    return np.linalg.cholesky(correlation**lags) if correlation else np.eye(features)
+    for j in range(1, white.shape[1]) if correlation else ():
+        white[:, j] = correlation * white[:, j - 1] + np.sqrt(1 - correlation**2) * white[:, j]
+    return white
+
+
+def _scores(X: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    # A matrix product would leave BLAS's threads spinning on the cores that a sweep needs.
+    return np.einsum("ij,j->i", X, coef)
 
 
 def _dataset(X: np.ndarray, y: np.ndarray, log_odds: np.ndarray, coef: np.ndarray) -> Dataset:

@@ -4,7 +4,8 @@
 the objective. A line is the median over seeds and folds, and its band holds 80% of them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -13,28 +14,58 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from lincls_jax.report import style
-from lincls_jax.sweeps.result import Result
+from lincls_jax.sweeps.result import PLAIN_ASCENT, Result
 
 MOST_LINES = 8
+MOST_PANELS = 12
 _MOST_POINTS = 400
 _BAND = (0.1, 0.5, 0.9)
+_LIMITS = {"at_start": (":", "2/L at the start"), "at_optimum": ("--", "2/L at the optimum")}
+_AXES = {
+    "learning_rate": "learning rate α",
+    "l2": "penalty l2",
+    "train_size": "training rows",
+    "error": "training error",
+    "log_likelihood": "training log-likelihood",
+    "test_error": "held-out error",
+    "test_log_likelihood": "held-out log-likelihood",
+    "excess_error": "error beyond Bayes' rule",
+}
 
 
 def varying(runs: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     return [name for name in columns if name in runs and runs[name].nunique(dropna=False) > 1]
 
 
+def with_rates(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs whose learning rate has a place on a logarithmic axis."""
+    return runs[runs.learning_rate.between(1e-100, 1e100)]
+
+
 def split(
     runs: pd.DataFrame, columns: Sequence[str], most: int
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """The runs grouped by those columns that vary, with labels. Past `most`, an even selection."""
-    keys = varying(runs, columns)
-    ids = (
-        runs.groupby(keys, dropna=False, sort=False).ngroup() if keys else pd.Series(0, runs.index)
-    )
+    keys, ids = list[str](), pd.Series(0, runs.index)
+    for name in varying(runs, columns):
+        finer = runs.groupby([ids, name], dropna=False, sort=False).ngroup()
+        # A column that the earlier ones determine would only lengthen the labels.
+        if finer.max() > ids.max() or name in ("model", "solver", "learning_rate"):
+            keys, ids = [*keys, name], finer
     for i in np.unique(np.linspace(0, ids.max(), most).round()):
         part = runs[ids == i]
         yield ", ".join(filter(None, (_describe(key, part[key].iloc[0]) for key in keys))), part
+
+
+def faceted(
+    plot: Callable[..., Axes], result: Result, runs: pd.DataFrame, columns: list[str]
+) -> tuple[Axes, str]:
+    """One panel for each value of the columns, and a remark if some had to be left out."""
+    parts = list(split(runs, columns, MOST_PANELS))
+    for ax, (title, part) in zip(style.panels(len(parts)), parts, strict=True):
+        plot(result, runs=part, ax=ax).set_title(style.literal(fill(title, 48)), fontsize=10)
+    total = len(runs[columns].drop_duplicates()) if columns else 1
+    return ax, f" {len(parts)} of {total} settings are shown." * (total > len(parts))
 
 
 def _describe(key: str, value: Any) -> str:
@@ -58,66 +89,52 @@ def loss_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | No
         look = {"color": style.shades(len(lines))[i]} if by_rate else style.line_style(i)
         # Large rates oscillate, so they go behind.
         look |= {"zorder": 2 - i / 100}
-        _band(ax, result.steps[shown], np.quantile(loss, _BAND, axis=0), name, look)
-    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        _band(ax, result.steps[shown], _quantiles(loss), name, look)
+    _step_scale(ax)
     _loss_scale(ax, np.concatenate(losses), start=max(loss[:, 0].max() for loss in losses))
-    style.legend_below(ax, 3 if by_rate else 1)
+    _legend(ax)
     return style.label(ax, "step", "loss")
 
 
 def gap_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """For each solver's best setting, how far the loss is above the least that any run found."""
     runs, ax = result.runs if runs is None else runs, style.axes(ax)
-    repeats = [runs[name] for name in ("seed", "fold") if name in runs]
-    least = (-runs.objective).groupby(repeats).transform("min")
-    shown = _thinned(result.steps)
     for i, (solver, own) in enumerate(runs.groupby("solver", sort=False)):
-        settings = own.groupby(result.settings, dropna=False, sort=False)
-        ranks = pd.DataFrame(
-            {"loss": -settings.objective.mean().round(9), "steps": settings.steps.mean()}
-        )
-        best = own[
-            settings.ngroup()
-            == ranks.reset_index(drop=True).sort_values(["loss", "steps"]).index[0]
-        ]
-        gaps = -result.traces[np.ix_(best.index, shown)] - least[best.index].to_numpy()[:, None]
-        gaps = np.quantile(gaps.clip(1e-15), _BAND, axis=0)
+        best = _best_setting(own, result.settings)
         # The line ends where the last run stopped.
-        end = np.searchsorted(result.steps[shown], best.steps.max()) + 1
+        shown = _thinned(result.steps[: np.searchsorted(result.steps, best.steps.max()) + 1])
+        gaps = _quantiles(result.gaps(best)[:, shown].clip(1e-15))
         rate = _describe("learning_rate", best.learning_rate.iloc[0])
         name = f"{solver}, {rate}" if rate else solver
-        _band(ax, result.steps[shown][:end], gaps[:, :end], name, style.line_style(i))
-    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        _band(ax, result.steps[shown], gaps, name, style.line_style(i))
+    _step_scale(ax)
     ax.set_yscale("log")
-    style.legend_below(ax)
+    start = result.gaps(runs.iloc[:: len(runs) // 100 + 1])[:, 0].max()
+    if start > 0:  # Runs that blow up leave the top.
+        lowest = min(np.min(line.get_ydata()) for line in ax.lines)
+        ax.set_ylim(min(lowest, start) / 3, min(3 * ax.dataLim.y1, 100 * start))
+    _legend(ax)
     return style.label(ax, "step", "loss above the least found")
 
 
 def loss_by_rate(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """The final loss against the learning rate, with gradient ascent's stability limits 2/L."""
     runs, ax = result.runs if runs is None else runs, style.axes(ax)
-    runs = runs[runs.learning_rate > 0]
+    runs = with_rates(runs)
     others = [name for name in result.settings if name != "learning_rate"]
-    crosses = []
+    diverged = []
     for i, (name, part) in enumerate(split(runs, others, MOST_LINES)):
         loss = (-part.objective).groupby(part.learning_rate).quantile(list(_BAND)).unstack()
         look = style.line_style(i) | {"marker": "." if len(loss) < 100 else ""}
         _band(ax, loss.index, loss.to_numpy().T, name, look)
-        crosses.append(
-            loss[0.5][(part.status == "diverged").groupby(part.learning_rate).mean() >= 0.5]
-        )
+        share = (part.status == "diverged").groupby(part.learning_rate).mean()
+        diverged.append(loss[0.5][share >= 0.5])
     ax.set_xscale("log")
-    start = -result.traces[runs.index, 0].min()
-    _loss_scale(ax, -runs.objective.to_numpy(), start)
-    diverged = pd.concat(crosses)
-    if len(diverged):
-        marks = diverged.iloc[:: len(diverged) // 100 + 1].clip(upper=ax.get_ylim()[1])
-        ax.plot(
-            marks.index, marks, "x", color="black", markersize=4, clip_on=False, label="diverged"
-        )
-    _mark_limits(ax, result.limits, runs)
-    style.legend_below(ax, 3)
-    return style.label(ax, "learning rate α", "final loss")
+    _loss_scale(ax, -runs.objective.to_numpy(), start=-result.traces[runs.index, 0].min())
+    _mark_diverged(ax, pd.concat(diverged))
+    _mark_limits(ax, result, runs[runs.solver.isin(PLAIN_ASCENT)])
+    _legend(ax)
+    return style.label(ax, _AXES["learning_rate"], "final loss")
 
 
 def held_out(
@@ -129,42 +146,52 @@ def held_out(
 ) -> Axes:
     """The mean of outcome `y` against setting `x`, with bars of one standard error."""
     runs, ax = result.runs if runs is None else runs, style.axes(ax)
-    others = [name for name in result.settings if name != x]
     values = runs[x].dropna()
-    numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+    numeric = values.dtype.kind in "iuf"
+    others = [name for name in result.settings if name != x]
     for i, (name, part) in enumerate(split(runs, others, MOST_LINES)):
-        outcome = (
-            part.groupby(x, sort=numeric)[y].agg(["mean", "sem"]).replace([np.inf, -np.inf], np.nan)
-        )
-        look = style.line_style(i) | {"label": style.literal(name)}
-        if numeric and len(outcome) <= 1 < values.nunique():  # This setting has no such axis.
-            ax.axhline(
-                np.nan_to_num(part[y].mean(), nan=np.nan, neginf=np.nan),
-                **look | {"linestyle": ":"},
-            )
+        look: dict[str, Any] = style.line_style(i) | {"label": style.literal(fill(name, 60))}
+        if numeric and part[x].nunique() <= 1 < values.nunique():  # This line has no such axis.
+            ax.axhline(_means_and_errors(part[y], part.model).iloc[0, 0], **look | {"linestyle": ":"})
             continue
+        outcome = _means_and_errors(part[y], part[x], sort=numeric)
         places = outcome.index if numeric else [style.literal(v) for v in outcome.index]
-        look |= {} if numeric else {"linestyle": "none"}
-        ax.errorbar(
-            places, outcome["mean"], outcome["sem"].fillna(0), marker=".", elinewidth=0.8, **look
-        )
-    if not numeric:
-        ax.tick_params(axis="x", labelrotation=30)
-    elif values.max() > 10 * values[values > 0].min():
-        ax.set_xscale(
-            "symlog", linthresh=values[values > 0].min()
-        ) if values.min() <= 0 else ax.set_xscale("log")
-    style.legend_below(ax)
-    return style.label(ax, x.replace("_", " "), y.replace("_", " "))
+        look |= {"marker": "."} if numeric else {"marker": "o", "linestyle": "none"}
+        ax.errorbar(places, outcome["mean"], outcome["sem"].fillna(0), elinewidth=0.8, **look)
+    if numeric:
+        _setting_scale(ax, values)
+    else:
+        ax.tick_params(axis="x", labelrotation=30 * (values.nunique() > 4))
+        ax.margins(x=0.15)
+    _legend(ax)
+    return style.label(ax, *(_AXES.get(name, name.replace("_", " ")) for name in (x, y)))
+
+
+def _means_and_errors(values: pd.Series, by: pd.Series, sort: bool = True) -> pd.DataFrame:
+    """A setting with a failed run has no mean, and leaves a gap."""
+    grouped = values.where(np.isfinite(values)).groupby(by, sort=sort)
+    return grouped.agg(["mean", "sem"]).where(grouped.count() == grouped.size(), axis=0)
+
+
+def _best_setting(runs: pd.DataFrame, settings: list[str]) -> pd.DataFrame:
+    """The runs of the setting with the least mean loss, and then the fewest steps."""
+    grouped = runs.groupby(settings, dropna=False, sort=False)
+    ranks = grouped.steps.mean(), -grouped.objective.mean().round(9)
+    return runs[grouped.ngroup() == np.lexsort(ranks)[0]]
 
 
 def _thinned(steps: np.ndarray) -> np.ndarray:
-    return np.unique(np.r_[0, np.geomspace(1, len(steps), _MOST_POINTS).round() - 1]).astype(int)
+    spread = (f(1, len(steps), _MOST_POINTS // 2) for f in (np.geomspace, np.linspace))
+    return np.unique(np.concatenate(list(spread)).round()).astype(int) - 1
+
+
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    return np.quantile(values.clip(-1e30, 1e30), _BAND, axis=0)
 
 
 def _band(ax: Axes, x: Any, quantiles: np.ndarray, name: Any, look: dict[str, Any]) -> None:
     low, middle, high = quantiles.clip(-1e30, 1e30)
-    ax.plot(x, middle, linewidth=1.3, label=style.literal(name), **look)
+    ax.plot(x, middle, linewidth=1.3, label=style.literal(fill(name, 60)), **look)
     if (high > low).any():
         ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
 
@@ -188,17 +215,39 @@ def _loss_scale(ax: Axes, losses: np.ndarray, start: float) -> None:
         ax.set_ylim(low - (start - low) / 20, start + 3 * (start - low))
 
 
-def _mark_limits(ax: Axes, limits: pd.DataFrame, runs: pd.DataFrame) -> None:
-    ascent = runs[runs.solver.isin(["gradient_ascent", "sgd"])]
-    if ascent.empty or limits.empty:
+def _step_scale(ax: Axes) -> None:
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ax.set_xlim(left=0)
+
+
+def _setting_scale(ax: Axes, values: pd.Series) -> None:
+    """Logarithmic if the values span a decade, with room for a zero."""
+    least = values[values > 0].min()
+    if values.min() > 0 and values.max() > 10 * least:
+        ax.set_xscale("log")
+    elif values.max() > 10 * least:
+        ax.set_xscale("symlog", linthresh=least, linscale=0.5)
+        ax.set_xlim(left=values.min() - least / 4)
+
+
+def _legend(ax: Axes) -> None:
+    """With as many columns as fit under a panel."""
+    longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
+    style.legend_below(ax, max(1, min(4, 68 // (longest + 8))))
+
+
+def _mark_diverged(ax: Axes, losses: pd.Series) -> None:
+    if len(losses):
+        marks = losses.iloc[:: len(losses) // 100 + 1].clip(upper=ax.get_ylim()[1])
+        ax.plot(marks.index, marks, "kx", markersize=4, clip_on=False, label="diverged")
+
+
+def _mark_limits(ax: Axes, result: Result, runs: pd.DataFrame) -> None:
+    if runs.empty or result.limits.empty:
         return
-    keys = [name for name in limits if name not in ("at_start", "at_optimum")]
-    own = limits.merge(ascent[keys].drop_duplicates().astype(limits[keys].dtypes))
-    for column, dashes, name in [
-        ("at_start", ":", "2/L at the start"),
-        ("at_optimum", "--", "2/L at the optimum"),
-    ]:
+    keys = result.limits.columns.drop(list(_LIMITS))
+    own = result.limits.astype(runs[keys].dtypes).merge(runs[keys].drop_duplicates())
+    for column, (dashes, name) in _LIMITS.items():
         for i, limit in enumerate(own[column].dropna()[:MOST_LINES]):
-            ax.axvline(
-                limit, color=style.GREY, linestyle=dashes, linewidth=1, label=name * (i == 0)
-            )
+            look: dict[str, Any] = {"color": style.GREY, "linestyle": dashes, "linewidth": 1}
+            ax.axvline(limit, label=name * (i == 0), **look)

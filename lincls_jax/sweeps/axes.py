@@ -1,23 +1,37 @@
 """The vocabulary of a config: axes of values, and sections that name a misspelt key."""
 
 import math
+import reprlib
+from collections.abc import Iterator
+from itertools import product
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from lincls_jax.errors import InputError, unknown
-
-MOST_RUNS = 1_000_000
+from lincls_jax.sweeps.limits import MOST_RUNS
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Section")
+
+brief = reprlib.repr  # A wrong value may be a long one.
+
+
+def combinations(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+
+def n_combinations(axes: dict[str, list[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
 
 
 def _expand(value: Any) -> Any:
     """One value, a list, `{log: [first, last, count]}`, `{linear: [...]}` or `{range: count}`."""
     if not isinstance(value, dict):
         listed = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(listed, range):
+            _count(len(listed))
         return list(listed) if isinstance(listed, list | tuple | range) else [listed]
     if len(value) != 1:
         raise InputError("Give just one of log, linear and range.")
@@ -28,8 +42,8 @@ def _expand(value: Any) -> Any:
         raise unknown("kind of axis", kind, ("log", "linear", "range"))
     try:
         first, last, count = map(float, numbers)
-    except (TypeError, ValueError):
-        raise InputError(f"{kind} takes [first, last, count], not {numbers!r}.") from None
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{kind} takes [first, last, count], not {brief(numbers)}.") from None
     if not math.isfinite(last - first) or (kind == "log" and min(first, last) <= 0):
         raise InputError(
             f"The ends of a {kind} axis must be finite{' and positive' * (kind == 'log')}."
@@ -39,9 +53,11 @@ def _expand(value: Any) -> Any:
 
 def _count(count: Any) -> int:
     if not isinstance(count, int | float) or not count >= 1 or (count <= MOST_RUNS and count % 1):
-        raise InputError(f"The number of values must be a whole number from 1, not {count!r}.")
+        raise InputError(f"The number of values must be a whole number from 1, not {brief(count)}.")
     if count > MOST_RUNS:
-        raise InputError(f"{count:,.0f} values exceed the limit of {MOST_RUNS:,} runs.")
+        raise InputError(
+            f"{brief(count).removesuffix('.0')} values exceed the limit of {MOST_RUNS:,} runs."
+        )
     return int(count)
 
 
@@ -74,11 +90,14 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict | None):
-            raise InputError(f"Expected keys and values, not {value!r}.")
+            raise InputError(f"Expected keys and values, not {brief(value)}.")
         for key in value or {}:
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)
         return value or {}
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in self if value is not None}
 
     @classmethod
     def read(cls: type[S], value: Any, where: str = "") -> S:
@@ -88,12 +107,17 @@ class Section(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join([where, *(part for part in fault["loc"][:2] if isinstance(part, str))])
-            if fault["type"] == "value_error":
-                message = str(fault["ctx"]["error"])
-            elif fault["type"] == "missing":
-                message = "This key is required."
-            else:
-                message = f"{fault['msg']}, not {fault['input']!r}.".replace(
-                    " after validation, not 0", ""
-                )
-            raise InputError(f"{place.strip('.') or 'top level'}: {message}") from None
+            raise InputError(f"{place.strip('.') or 'top level'}: {_message(fault)}") from None
+
+
+def _message(fault: Any) -> str:
+    if fault["type"] == "value_error":
+        return str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return "This key is required."
+    if fault["type"] == "too_short" or fault["input"] is None:
+        return "Give at least one value."
+    hint = " Write decimals with a point." * (
+        fault["type"] == "float_parsing" and "," in fault["input"]
+    )
+    return f"{fault['msg']}, not {brief(fault['input'])}.{hint}"

@@ -1,19 +1,18 @@
 """What a sweep's config may say. All of it is checked before any work is done."""
 
 import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import fields
-from functools import cache
-from typing import Annotated, Any, Literal
+from functools import cache, cached_property
+from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field, create_model
 
 from lincls_jax.data.builtin import BUILTIN
 from lincls_jax.data.synthetic import GENERATORS
 from lincls_jax.errors import InputError, unknown
-from lincls_jax.fitting import names
-from lincls_jax.models import Model
-from lincls_jax.solvers.schedules import SCHEDULES
 from lincls_jax.sweeps.axes import (
     Axis,
     Count,
@@ -23,7 +22,9 @@ from lincls_jax.sweeps.axes import (
     Positive,
     Section,
     Whole,
+    brief,
 )
+from lincls_jax.sweeps.options import read_model, read_solver
 
 
 def _several(value: Any) -> Any:
@@ -36,30 +37,32 @@ def _starts(value: Any) -> list[Any]:
     return [value] if value and all(isinstance(v, int | float) for v in value) else value
 
 
-def _by_name(value: Any) -> Any:
-    return value if isinstance(value, Mapping) else dict.fromkeys(map(str, _several(value)))
+def solvers_by_name(value: Any) -> Any:
+    """From a mapping, a name, or a list of names and mappings."""
+    pairs: list[tuple[Any, Any]] = []
+    for entry in [] if value is None else _several(value):
+        pairs += entry.items() if isinstance(entry, Mapping) else [(str(entry), None)]
+    if len(dict(pairs)) < len(pairs):
+        raise InputError("Name each solver once, and give lists of values to its options.")
+    return dict(pairs)
+
+
+Entries = Annotated[list[Any], Field(min_length=1), BeforeValidator(_several)]
+ByName = Annotated[dict[str, Any], Field(min_length=1), BeforeValidator(solvers_by_name)]
 
 
 class Trace(Section):
     every: Count = 1  # Record every so many steps,
-    log: Count | None = None  # or about this many, spaced logarithmically.
+    log: Annotated[Count, Field(le=1_000_000)] | None = (
+        None  # or about this many, spaced logarithmically.
+    )
     params: bool = False  # Record the parameters too.
 
 
-class _RandomStart(Section):
-    normal: Positive
-
-
-class _GivenStart(Section):
-    start: Axis[Number]
-
-
 class Config(Section):
-    data: Annotated[list[Any], Field(min_length=1), BeforeValidator(_several)]
-    model: Annotated[list[Any], Field(min_length=1), BeforeValidator(_several)] = ["logistic"]
-    solvers: Annotated[dict[str, Any], Field(min_length=1), BeforeValidator(_by_name)] = {
-        "auto": {}
-    }
+    data: Entries
+    model: Entries = ["logistic"]
+    solvers: ByName = {"auto": {}}
     steps: Count = 1000
     tol: NonNegative = 1e-10
     l2: Axis[NonNegative] = [0.0]
@@ -71,16 +74,53 @@ class Config(Section):
     train_size: Counts | None = None
     trace: Trace = Field(default_factory=Trace)
 
+    @property
+    def model_names(self) -> list[str]:
+        """An `lc.Model` has no name, and so gets a number."""
+        given = enumerate((entry["name"] for entry in self.model), 1)
+        return [name if isinstance(name, str) else f"model {i}" for i, name in given]
+
+    @cached_property
+    def recorded(self) -> np.ndarray:
+        """The steps that are traced."""
+        if list(self.solvers) == ["auto"]:
+            return np.zeros(1, int)
+        if self.trace.log:
+            spaced = np.geomspace(1, self.steps, min(self.trace.log, self.steps)).round()
+            return np.unique(np.r_[0, spaced, self.steps]).astype(int)
+        return np.r_[np.arange(0, self.steps, self.trace.every), self.steps]
+
+    @property
+    def n_recorded(self) -> int:
+        """Counted without listing them, since they may be too many to hold."""
+        if self.trace.log or list(self.solvers) == ["auto"]:
+            return len(self.recorded)
+        return len(range(0, self.steps, self.trace.every)) + 1
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON data, which is again a config unless this one holds arrays or an `lc.Model`."""
+        named = zip(self.model, self.model_names, strict=True)
+        sections = {
+            "data": [{k: v for k, v in e.items() if k not in ("X", "y")} for e in self.data],
+            "model": [entry | {"name": name} for entry, name in named],
+            "trace": dict(self.trace),
+        }
+        own = {key: getattr(self, key) for key in Config.model_fields}
+        return json.loads(json.dumps(own | sections))
+
 
 def resolve(raw: Any) -> Config:
     """The config with every default filled in and every axis written out as a list."""
     config = Config.read(raw)
-    if config.folds and config.holdout:
-        raise InputError("holdout: Give either folds or holdout, not both.")
+    data = [_data(entry) for entry in config.data]
+    if sum(map(bool, [config.folds, config.holdout, any(e.get("test_rows") for e in data)])) > 1:
+        raise InputError("Give just one of folds, holdout and data.test_rows.")
+    if config.trace.log and config.trace.every > 1:
+        raise InputError("trace: Give either every or log, not both.")
     sections = {
-        "data": [_data(entry) for entry in config.data],
-        "model": [_model(entry) for entry in config.model],
-        "solvers": {name: _solver(name, options) for name, options in config.solvers.items()},
+        "data": data,
+        "model": [read_model(entry) for entry in config.model],
+        "solvers": {name: read_solver(name, options) for name, options in config.solvers.items()},
         "start": [_start(entry) for entry in config.start],
     }
     return config.model_copy(update=sections)
@@ -99,116 +139,60 @@ class _Arrays(_Data):
 
 def _data(entry: Any) -> dict[str, Any]:
     entry = dict(entry) if isinstance(entry, Mapping) else {"source": entry}
-    if "source" not in entry:
-        if not {"X", "y"} & set(entry):
-            _data_section(None).read({"target": ""} | entry, "data")  # Names a misspelt key first.
-            raise InputError(
-                f"data.source: Name a file, or one of {', '.join([*BUILTIN, *GENERATORS])}."
-            )
-        return dict(_Arrays.read(entry, "data"))
+    known = [*BUILTIN, *GENERATORS]
+    if {"X", "y"} & set(entry):
+        return dict(_Arrays.read(entry | {"source": "arrays"}, "data"))
+    if entry.get("source") is None:
+        _file_section().read(
+            entry | {"source": ""}, "data"
+        )  # A misspelt `source` is the likelier fault.
+        raise InputError(f"data.source: Name a file, or one of {', '.join(known)}.")
     source = entry["source"] = str(entry["source"])
-    if source not in (*BUILTIN, *GENERATORS) and "." not in source:
-        raise InputError(f"data.source: {unknown('data set', source, [*BUILTIN, *GENERATORS])}")
-    known = source in BUILTIN or source in GENERATORS
-    return dict(_data_section(source if known else None).read(entry, "data"))
+    if source in known:
+        return dict(
+            (_Data if source in BUILTIN else _generator_section(source)).read(entry, "data")
+        )
+    if "." not in source and "target" not in entry:
+        raise InputError(f"data.source: {unknown('data set', source, known)}")
+    return dict(_file_section().read(entry, "data"))
 
 
 @cache
-def _data_section(source: str | None) -> type[_Data]:
-    """The keys for a built-in set, for a generator, or (None) for a file."""
-    keys: dict[str, Any] = {}
-    if source in GENERATORS:
-        _, *settings = inspect.signature(GENERATORS[source]).parameters.values()
-        keys = {
-            s.name: (Counts if s.annotation is int else Axis[Number], [s.default]) for s in settings
-        }
-        keys["test_rows"] = (Whole, 0)
-    elif source is None:
-        from lincls_jax.data.tables import ReadOptions
-
-        for option in fields(ReadOptions):
-            several = isinstance(option.default, tuple)
-            kind = Annotated[option.type, BeforeValidator(_several)] if several else option.type
-            keys[option.name] = (kind, option.default)
-        keys["target"] = (str | None, None)
-    return create_model("Data", __base__=_Data, **keys)
-
-
-_MODEL_OPTIONS: dict[str, Any] = {
-    "ddof": Axis[Whole],
-    "alpha": Axis[NonNegative],
-    "shrinkage": Axis[Annotated[float, Field(ge=0, le=1)] | Literal["auto"]],
-    "shared_variance": Axis[bool],
-}
-
-
-def _model(entry: Any) -> dict[str, Any]:
-    options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-    name = options.pop("name", None)
-    if isinstance(name, Model) or (isinstance(name, str) and ".py" in name):
-        return {"name": name} | dict(Section.read(options, "model"))
-    if not isinstance(name, str) or name not in names.MODEL_NAMES:
-        raise InputError(f"model: {unknown('model', name, names.MODEL_NAMES)}")
-    return {"name": name} | _given(_model_section(name).read(options, "model"))
-
-
-@cache
-def _model_section(name: str) -> type[Section]:
-    closed_form = names.make_model(name, 2).closed_form
-    takes = inspect.signature(closed_form.estimate).parameters if closed_form else ()
+def _generator_section(name: str) -> type[_Data]:
+    _, *settings = inspect.signature(GENERATORS[name]).parameters.values()
     keys: dict[str, Any] = {
-        key: (kind, None) for key, kind in _MODEL_OPTIONS.items() if key in takes
+        s.name: (Counts if s.annotation is int else Axis[Number], [s.default]) for s in settings
     }
-    return create_model("ModelOptions", __base__=Section, **keys)
-
-
-_SOLVER_OPTIONS: dict[str, Any] = {
-    "learning_rate": Axis[NonNegative],
-    "lr_decay": Axis[NonNegative],
-    "schedule": Axis[Literal[*SCHEDULES]],  # type: ignore[valid-type]
-    "batch_size": Counts,
-    "memory_size": Counts,
-}
-
-
-def _solver(name: str, options: Any) -> dict[str, list[Any]]:
-    if name == "auto":
-        return dict(Section.read(options, "solvers.auto"))
-    if name not in names.solver_names():
-        raise InputError(f"solvers: {unknown('solver', name, ['auto', *names.solver_names()])}")
-    given = _given(_solver_section(name).read(options, f"solvers.{name}"))
-    defaults = names.solver_options(name)
-    if given.get("batch_size") or defaults.get("batch_size"):
-        given = {"shuffle": [True]} | given
-    return {k: [defaults[k]] for k in ("learning_rate",) if k in defaults} | given
+    return create_model("Generated", __base__=_Data, test_rows=(Whole, 0), **keys)
 
 
 @cache
-def _solver_section(name: str) -> type[Section]:
-    by_type: dict[type, Any] = {bool: Axis[bool], int: Axis[Whole], str: Axis[str]}
-    keys: dict[str, Any] = {}
-    for option, default in names.solver_options(name).items():
-        if option == "key":
-            keys["shuffle"] = (Axis[bool], None)
-        else:
-            keys[option] = (
-                _SOLVER_OPTIONS.get(option) or by_type.get(type(default), Axis[Number]),
-                None,
-            )
-    return create_model("SolverOptions", __base__=Section, **keys)
+def _file_section() -> type[_Data]:
+    from lincls_jax.data.tables import ReadOptions
+
+    keys: dict[str, Any] = {"target": (str | None, None)}
+    for option in fields(ReadOptions):
+        several = isinstance(option.default, tuple)
+        kind = Annotated[option.type, BeforeValidator(_several)] if several else option.type
+        keys[option.name] = (kind, option.default)
+    return create_model("File", __base__=_Data, **keys)
+
+
+class _RandomStart(Section):
+    normal: Positive
+
+
+class _GivenStart(Section):
+    start: Axis[Number]
 
 
 def _start(entry: Any) -> Any:
     if isinstance(entry, Mapping):
         return dict(_RandomStart.read(entry, "start"))
-    if isinstance(entry, str):
-        if entry != "init":
-            raise InputError(
-                f"start: Give 'init', a list of numbers or {{normal: 1}}, not {entry!r}."
-            )
-        return entry
-    return _GivenStart.read({"start": entry}).start
-
-
-def _given(section: Section) -> dict[str, Any]:
-    return {key: value for key, value in section if value is not None}
+    if not isinstance(entry, str):
+        return _GivenStart.read({"start": entry}).start
+    if entry != "init":
+        raise InputError(
+            f"start: Give init, a list of numbers or {{normal: 1}}, not {brief(entry)}."
+        )
+    return entry

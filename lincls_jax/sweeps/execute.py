@@ -1,133 +1,73 @@
-"""Running a plan's chunks on every core, and assembling their parts into a result."""
+"""Running a plan's chunks on every core, and gathering their parts into a result."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from lincls_jax.models import Model
 from lincls_jax.rows.threads import in_parallel
-from lincls_jax.solvers import Status
 from lincls_jax.sweeps.engine import Part, compute
-from lincls_jax.sweeps.limits import stability_limits
-from lincls_jax.sweeps.plan import Chunk, Group, Plan
-from lincls_jax.sweeps.result import OUTCOMES, REPEATS, ByRun, Result
-from lincls_jax.sweeps.samples import forget_samples
+from lincls_jax.sweeps.layout import Chunk
+from lincls_jax.sweeps.plan import Plan
+from lincls_jax.sweeps.result import ByRun, Result
+from lincls_jax.sweeps.samples import forget_samples, sample_of
+from lincls_jax.sweeps.stability import stability_limits
+from lincls_jax.sweeps.table import table_of
 
 OnProgress = Callable[[int, int], None]  # (runs done, runs in all)
+Obtain = Callable[[int, Chunk], Part]  # From a chunk's number and the chunk.
 
 
-class Checkpoints(Protocol):
-    def load_part(self, number: int) -> Part | None: ...
-    def save_part(self, number: int, part: Part) -> None: ...
-
-
-def execute(plan: Plan, on_progress: OnProgress, checkpoints: Checkpoints | None = None) -> Result:
-    def obtain(chunk: Chunk) -> Part:
-        part = checkpoints and checkpoints.load_part(chunk.number)
-        if not part:
-            part = compute(plan, chunk)
-            if checkpoints:
-                checkpoints.save_part(chunk.number, part)
-        return part
-
-    # Each group's first chunk goes early, so that the groups compile side by side.
-    chunks = sorted(plan.chunks(), key=lambda chunk: chunk.samples.start + chunk.settings.start > 0)
+def execute(
+    plan: Plan, on_progress: OnProgress, obtain: Obtain = lambda _, chunk: compute(chunk)
+) -> Result:
     sizes = [group.n_runs for group in plan.groups]
-    traces = np.empty((sum(sizes), len(plan.record)))
+    traces = np.empty((plan.n_runs, plan.config.n_recorded))
     arrays: list[Part] = [{"trace": own} for own in np.split(traces, np.cumsum(sizes)[:-1])]
-    done = 0
-    on_progress(done, len(traces))
     try:
-        for chunk, part in zip(chunks, in_parallel(obtain, chunks), strict=True):
-            _store(arrays[chunk.group], plan.groups[chunk.group], chunk, part)
-            done += chunk.n_runs
-            on_progress(done, len(traces))
+        _fill(arrays, plan, on_progress, obtain)
     finally:
         forget_samples()
-    params, paths = (
-        ByRun([_under(kind, own) for own in arrays], sizes) for kind in ("params", "path")
-    )
-    runs = _table(plan, [_under("column", own) for own in arrays])
     return Result(
-        runs,
-        plan.record,
-        traces,
-        params,
-        paths,
-        described(plan),
-        sizes,
-        partial(stability_limits, plan),
+        runs=table_of(plan.groups, _under("column", arrays)),
+        steps=plan.config.recorded,
+        traces=traces,
+        params=ByRun(_under("params", arrays), sizes),
+        paths=ByRun(_under("path", arrays), sizes),
+        config=plan.config.plain(),
+        criteria=sorted({g.model_name for g in plan.groups if g.model.kind == "criterion"}),
+        find_limits=partial(stability_limits, plan.groups),
+        find_sample=partial(sample_of, plan.config, plan.sources),
     )
 
 
-def described(plan: Plan) -> dict[str, Any]:
-    """The resolved config as plain data, and which of its models are mere criteria."""
-    config = dict(plan.config) | {"trace": dict(plan.config.trace)}
-    config["data"] = [
-        {k: list(v) if isinstance(v, tuple) else v for k, v in entry.items() if k not in ("X", "y")}
-        for entry in plan.config.data
-    ]
-    config["model"] = [
-        entry | {"name": f"model {i + 1}"} if isinstance(entry["name"], Model) else entry
-        for i, entry in enumerate(plan.config.model)
-    ]
-    criteria = {group.labels["model"] for group in plan.groups if group.model.kind == "criterion"}
-    return config | {"criteria": sorted(criteria)}
+def _fill(arrays: list[Part], plan: Plan, on_progress: OnProgress, obtain: Obtain) -> None:
+    chunks, done, total = plan.chunks(), 0, plan.n_runs
+    # Each group's first chunk goes early, so that the groups compile side by side.
+    order = sorted(range(len(chunks)), key=lambda i: i > 0 and chunks[i][0] == chunks[i - 1][0])
+    on_progress(done, total)
+    parts: Any = in_parallel(lambda i: obtain(i, chunks[i][1]), order)
+    with closing(parts):  # After an interruption, no thread may go on writing.
+        for i, part in zip(order, parts, strict=True):
+            group, chunk = chunks[i]
+            _store(arrays[group], chunk, part)
+            done += len(chunk.samples) * len(chunk.settings)
+            on_progress(done, total)
 
 
-def _store(arrays: Part, group: Group, chunk: Chunk, part: Part) -> None:
-    runs = np.add.outer(np.array(chunk.samples) * group.n_settings, chunk.settings).ravel()
+def _store(arrays: Part, chunk: Chunk, part: Part) -> None:
+    runs = chunk.runs
     for name, values in part.items():
         if name not in arrays:
-            arrays[name] = np.empty((group.n_runs, *values.shape[1:]), values.dtype)
+            arrays[name] = np.empty((chunk.group.n_runs, *values.shape[1:]), values.dtype)
         arrays[name][runs] = values
 
 
-def _under(kind: str, arrays: Part) -> Part:
-    return {k.removeprefix(f"{kind}/"): v for k, v in arrays.items() if k.startswith(f"{kind}/")}
-
-
-def _table(plan: Plan, outcomes: list[Part]) -> pd.DataFrame:
-    frames = [
-        pd.DataFrame(_columns(plan, g, own)) for g, own in zip(plan.groups, outcomes, strict=True)
+def _under(kind: str, arrays: list[Part]) -> list[Part]:
+    prefix = f"{kind}/"
+    return [
+        {name.removeprefix(prefix): a for name, a in own.items() if name.startswith(prefix)}
+        for own in arrays
     ]
-    table = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
-    of_data = {name for group in plan.groups for name in group.samples.labels}
-    of_model = {name for group in plan.groups for name in group.model_options}
-    last = ["l2", "start", *REPEATS, *OUTCOMES]
-
-    def place(name: str) -> tuple[int, int]:
-        kinds = [name in of_data, name == "model", name in of_model, name not in last, True]
-        return kinds.index(True), last.index(name) if name in last else 0
-
-    return table[sorted(table, key=place)]
-
-
-def _columns(plan: Plan, group: Group, outcomes: Part) -> dict[str, Any]:
-    keys = np.repeat(group.samples.keys, group.n_settings, axis=0)
-    columns = group.labels | {"learning_rate": np.nan, "seed": keys[:, 0]}
-    columns |= {
-        name: np.tile(axis, len(group.samples.keys)) for name, axis in group.settings.items()
-    }
-    if plan.config.folds:
-        columns["fold"] = keys[:, 1]
-    starts = np.array([_start_label(entry) for entry in group.axes["start"]], object)[
-        columns.pop("start")
-    ]
-    if plan.config.start != ["init"]:
-        columns["start"] = starts
-    statuses = np.array([str(status) for status in Status], object)
-    return columns | outcomes | {"status": statuses[outcomes["status"]]}
-
-
-def _start_label(entry: Any) -> str:
-    if isinstance(entry, dict):
-        return f"normal({entry['normal']!r})"
-    return (
-        entry
-        if isinstance(entry, str)
-        else f"({', '.join(repr(v).removesuffix('.0') for v in entry)})"
-    )

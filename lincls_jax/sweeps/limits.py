@@ -1,55 +1,34 @@
-"""The learning rate 2/L beyond which gradient ascent is unstable, L being the largest curvature."""
+"""The sizes past which a sweep is refused, before any run starts."""
 
-import jax
-import numpy as np
-import pandas as pd
+import math
 
-from lincls_jax.aliases import Params, Scalar
-from lincls_jax.fitting.auto import fit_auto
-from lincls_jax.fitting.core import over_rows
-from lincls_jax.fitting.named import padded_rows
-from lincls_jax.models import Model
-from lincls_jax.rows import Rows
-from lincls_jax.rows.threads import call_once_compiled
-from lincls_jax.solvers import Status
-from lincls_jax.sweeps.engine import problem_of
-from lincls_jax.sweeps.plan import Plan
+from lincls_jax.errors import InputError
 
-_MOST_PARAMETERS = 2000
-_MOST_SETTINGS = 100
+LARGEST_CONFIG = 1_000_000  # In bytes, and in values once YAML's aliases are written out.
+MOST_RUNS = 1_000_000
+MOST_GROUPS = 10_000
+MOST_BYTES = 8 * 2**30  # Of results, and of one run's working memory.
+MOST_CELLS = 10**9  # In one sample, after any polynomial features.
+HIGHEST_DEGREE = 100
 
 
-def stability_limits(plan: Plan) -> pd.DataFrame:
-    """For each setting of the data, model and l2 that has learning rates; on its first sample."""
-    wanted = {
-        (*group.samples.labels.items(), ("model", group.labels["model"]), ("l2", l2)): group
-        for group in plan.groups
-        if "learning_rate" in group.axes
-        and group.model.smooth
-        and group.n_params <= _MOST_PARAMETERS
-        for l2 in group.axes["l2"]
-    }
-    rows = []
-    with jax.enable_x64():
-        for key, group in list(wanted.items())[:_MOST_SETTINGS]:
-            problem, l2 = problem_of(plan, group, group.samples[0].train), key[-1][1]
-            fit, data = fit_auto(problem, l2), padded_rows(problem)
-            row = dict(key) | {
-                "at_start": _limit(group.model, data, l2, group.start),
-                "at_optimum": np.nan,
-            }
-            if fit.status == Status.CONVERGED and fit.optimum:
-                row["at_optimum"] = _limit(group.model, data, l2, fit.optimum.free_in_user_units)
-            rows.append(row)
-    return pd.DataFrame(rows, columns=None if rows else ["model", "l2", "at_start", "at_optimum"])
+def require_few_runs(runs: int, groups: int) -> None:
+    for count, limit, what in (runs, MOST_RUNS, "runs"), (groups, MOST_GROUPS, "looped settings"):
+        if count > limit:
+            raise InputError(f"The sweep has {count:,} {what}, past the limit of {limit:,}.")
 
 
-def _limit(model: Model, rows: Rows, l2: float, free: Params) -> float:
-    hessian = np.asarray(call_once_compiled(_hessian, model, rows, l2, free))
-    largest = np.linalg.eigvalsh(-hessian)[-1] if np.isfinite(hessian).all() else np.nan
-    return 2 / largest if largest > 0 else np.nan
+def require_few_cells(rows: int, features: int, degree: int) -> None:
+    if degree > HIGHEST_DEGREE or rows * (math.comb(features + degree, degree) - 1) > MOST_CELLS:
+        raise InputError(
+            f"data: {rows:,} rows of {features:,} columns at degree {degree} exceed the limit of "
+            f"{MOST_CELLS:,} cells and degree {HIGHEST_DEGREE}."
+        )
 
 
-@jax.jit
-def _hessian(model: Model, rows: Rows, l2: Scalar, free: Params) -> jax.Array:
-    return over_rows(model, rows, l2).hessian(free)
+def require_few_bytes(what: str, n_bytes: int, way_out: str) -> None:
+    if n_bytes > MOST_BYTES:
+        raise InputError(
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB, past the limit of "
+            f"{MOST_BYTES // 2**30}. {way_out}"
+        )

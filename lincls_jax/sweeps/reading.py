@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
 
 from lincls_jax.errors import InputError
+from lincls_jax.sweeps.config import solvers_by_name
+from lincls_jax.sweeps.limits import LARGEST_CONFIG
 
-LARGEST_CONFIG = 1_000_000  # Bytes.
+_SHORTHAND = {"data": "source", "model": "name"}  # What a bare value stands for.
 
 
 def read_config(source: Any, overrides: Sequence[str] = ()) -> tuple[dict[str, Any], Path]:
@@ -45,25 +48,37 @@ def _contents(path: Path) -> bytes:
 def _parse(text: str | bytes, what: str) -> Any:
     """YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
     try:
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
+        # Measured before it is built: a few lines of aliases can stand for billions of values.
+        if _size(YAML(typ="safe", pure=True).compose(text), {}) <= LARGEST_CONFIG:
+            return YAML(typ="safe", pure=True).load(text)
+    except RecursionError:
+        raise InputError(f"{what} is nested too deeply, or contains itself.") from None
+    except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         where = f" at line {mark.line + 1}" if mark else ""
         raise InputError(f"{what} is not valid YAML{where}: {problem}.") from None
+    raise InputError(f"{what} expands to more than the limit of {LARGEST_CONFIG:,} values.")
+
+
+def _size(node: Any, known: dict[int, int]) -> int:
+    """How many values a YAML node stands for."""
+    if not isinstance(node, MappingNode | SequenceNode):
+        return 1
+    if id(node) not in known:
+        children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+        known[id(node)] = 1 + sum(_size(child, known) for child in children)
+    return known[id(node)]
 
 
 def _with(node: Any, keys: list[str], value: Any, parent: str = "") -> Any:
     """A copy of `node` with one dotted key set. A list of sections takes it in each."""
     if not keys:
         return value
-    if parent == "solvers" and not isinstance(node, Mapping | None):
-        node = dict.fromkeys(node if isinstance(node, list) else [node])
+    if parent == "solvers":
+        node = solvers_by_name(node)
     if parent in _SHORTHAND and isinstance(node, list):
         return [_with(entry, keys, value, parent) for entry in node]
     if not isinstance(node, Mapping):
         node = {_SHORTHAND[parent]: node} if parent in _SHORTHAND and node is not None else {}
     return {**node, keys[0]: _with(node.get(keys[0]), keys[1:], value, keys[0])}
-
-
-_SHORTHAND = {"data": "source", "model": "name"}  # What a bare value stands for.

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -10,24 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lincls_jax.errors import InputError, listing, unknown
+from lincls_jax.sweeps.samples import Sample
+
 REPEATS = ["seed", "fold"]
-OUTCOMES = [
-    "status",
-    "steps",
-    "objective",
-    "log_likelihood",
-    "error",
-    "test_log_likelihood",
-    "test_error",
-    "excess_error",
-]
+SCORES = ["log_likelihood", "error", "test_log_likelihood", "test_error", "excess_error"]
+OUTCOMES = ["status", "steps", "objective", *SCORES]
+PLAIN_ASCENT = ["gradient_ascent", "sgd"]  # The solvers whose stability limit is 2/L.
+_SEVERITY = ["converged", "max_steps", "separated", "saddle", "singular", "diverged"]
 
 
 class ByRun(Sequence[dict[str, np.ndarray]]):
     """Named arrays for each run. Runs of different models have different names and shapes."""
 
     def __init__(self, groups: list[dict[str, np.ndarray]], sizes: list[int]) -> None:
-        self.groups, self._starts = groups, [0, *accumulate(sizes)]
+        self.groups, self.sizes, self._starts = groups, sizes, [0, *accumulate(sizes)]
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -37,9 +34,7 @@ class ByRun(Sequence[dict[str, np.ndarray]]):
         if isinstance(run, range):
             return [self[i] for i in run]
         group = bisect_right(self._starts, run) - 1
-        return {
-            name: array[run - self._starts[group]] for name, array in self.groups[group].items()
-        }
+        return {name: a[run - self._starts[group]] for name, a in self.groups[group].items()}
 
     def stack(self, name: str, runs: Any = None) -> np.ndarray:
         """One parameter of several runs: all of them, or those in a selection from `runs`."""
@@ -47,7 +42,7 @@ class ByRun(Sequence[dict[str, np.ndarray]]):
         return np.stack([self[run][name] for run in index])
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """A sweep's runs. Row i of `runs` goes with `traces[i]`, `params[i]` and `paths[i]`."""
 
@@ -56,9 +51,12 @@ class Result:
     traces: np.ndarray  # (runs, recorded steps): the objective. A stopped run repeats its last.
     params: ByRun  # The final parameters, by name.
     paths: ByRun  # The parameters at each recorded step, if `trace.params` asked for them.
-    config: dict[str, Any]
-    sizes: list[int]  # How many runs each group of compiled code had.
-    find_limits: Callable[[], pd.DataFrame] = field(compare=False)
+    config: dict[str, Any]  # With every default and every value of an axis written out.
+    criteria: list[
+        str
+    ]  # The models whose `log_likelihood` is a criterion, not a probability's log.
+    find_limits: Callable[[], pd.DataFrame]
+    find_sample: Callable[[Any], Sample]
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n} {status}" for status, n in self.runs.status.value_counts().items())
@@ -72,21 +70,41 @@ class Result:
         """
         return self.find_limits()
 
+    def sample(self, run: int) -> Sample:
+        """The rows of one run, `train` and `test`, as its model saw them, with any known truth."""
+        return self.find_sample(self.runs.loc[run])
+
     @property
     def settings(self) -> list[str]:
         """The columns of `runs` that say what was run, apart from the seed and the fold."""
         return [name for name in self.runs if name not in (*OUTCOMES, *REPEATS)]
 
-    def means(self) -> pd.DataFrame:
-        """One row per setting: the mean of each outcome over seeds and folds, and its standard error.
+    @property
+    def problem_settings(self) -> list[str]:
+        """The settings that change what is being maximised, as opposed to how."""
+        return [*self.settings[: self.settings.index("solver")], "l2"]
 
-        A standard error is NaN for a single run, and too small for folds, which share rows.
+    def gaps(self, runs: pd.DataFrame | None = None) -> np.ndarray:
+        """Like `traces`, but how far below the best objective of any run on the same problem."""
+        index = (self.runs if runs is None else runs).index
+        keys = [name for name in (*self.problem_settings, *self._sample_keys) if name in self.runs]
+        best = self.runs.groupby(keys, dropna=False).objective.transform("max")
+        return best[index].to_numpy()[:, None] - self.traces[index]
+
+    def means(self, **measures: Any) -> pd.DataFrame:
+        """One row per setting: each outcome's mean over seeds and folds, and its standard error.
+
+        A keyword adds a measure of your own, with one value per run. The status is the worst of
+        any run. A standard error is NaN for one run, and too small for folds, which share rows.
         """
-        numbers = [name for name in OUTCOMES[1:] if name in self.runs]
-        grouped = self.runs.groupby(self.settings, dropna=False, sort=False)
-        table = grouped[numbers].mean(skipna=False).join(grouped[numbers].sem().add_suffix("_se"))
-        failed = self.runs.status.map(_SEVERITY.index).groupby(grouped.ngroup()).max()
-        return table.assign(status=np.take(_SEVERITY, failed), runs=grouped.size()).reset_index()
+        runs = self.runs.assign(status=self.runs.status.map(_SEVERITY.index), **measures)
+        numbers = [name for name in (*OUTCOMES[1:], *measures) if name in runs]
+        grouped = self._distinct(runs).groupby(self.settings, dropna=False, sort=False)
+        complete = grouped[numbers].count().eq(grouped.size(), axis=0)
+        means, errors = (grouped[numbers].agg(how).where(complete) for how in ("mean", "sem"))
+        table = means.join(errors.add_suffix("_se"))
+        status = np.take(_SEVERITY, grouped.status.max())
+        return table.assign(status=status, runs=grouped.size()).reset_index()
 
     def best(self) -> pd.DataFrame:
         """The best setting of each solver, for each model and setting of the data.
@@ -94,19 +112,72 @@ class Result:
         It has the best held-out score if there is one, and otherwise the highest objective for
         each `l2`; then the fewest steps. A setting with a diverged run comes last.
         """
-        table = self.means()
-        held_out = "test_error" in table
-        score = table.test_log_likelihood if held_out else table.objective
-        if held_out:
+        table, settings = self.means(), self.settings
+        keys = [*settings[: settings.index("model") + 1], "solver"]
+        if "test_error" in table:
             # A criterion can be raised by shrinking the parameters, so only its errors count.
-            score = score.where(~table.model.isin(self.config["criteria"]), -table.test_error)
-        columns = self.settings
-        keys = [*columns[: columns.index("model") + 1], "solver", *([] if held_out else ["l2"])]
-        ranks = pd.DataFrame(
-            {"failed": table.status == "diverged", "loss": -score.round(9), "steps": table.steps}
-        )
-        ranked = table.loc[ranks.sort_values(list(ranks), kind="stable").index]
+            by_error = table.model.isin(self.criteria)
+            losses = [
+                table.test_error.where(by_error, -table.test_log_likelihood),
+                -table.objective,
+            ]
+        else:
+            losses, keys = [-table.objective], [*keys, "l2"]
+        ranks = [table.status == "diverged", *(loss.round(9) for loss in losses), table.steps]
+        ranked = table.iloc[np.lexsort(ranks[::-1])]
         return ranked.drop_duplicates(keys).sort_index().reset_index(drop=True)
 
+    def compare(self, outcome: str, **pair: tuple[Any, Any]) -> pd.DataFrame:
+        """Two values of a setting on the same samples: `compare("test_error", model=(a, b))`.
 
-_SEVERITY = ["converged", "max_steps", "separated", "saddle", "singular", "diverged"]
+        Each row has the two means, their difference a − b and their ratio a / b. Pairing the runs
+        takes the variation that they share out of the standard errors.
+        """
+        if len(pair) != 1:
+            raise InputError("Name one setting and two of its values, as in l2=(0, 1).")
+        ((setting, values),) = pair.items()
+        for name, known in (outcome, OUTCOMES[1:]), (setting, self.settings):
+            if name not in known or name not in self.runs:
+                raise unknown("column", name, set(known) & set(self.runs))
+        a, b = (self._distinct(self.runs[self.runs[setting] == value]) for value in values)
+        # A setting that only one side has, or that is fixed on each side, cannot pair runs.
+        free = [k for k in self.settings if max(a[k].nunique(), b[k].nunique()) > 1]
+        shared = [k for k in free if set(a[k].dropna()) & set(b[k].dropna())]
+        if a.empty or b.empty or shared != free:
+            cause = f"their {listing(sorted(set(free) - set(shared)))} differ"
+            raise InputError(
+                f"Cannot pair the runs with {setting} = {listing(values)}: "
+                f"{'one has no runs' if a.empty or b.empty else cause}."
+            )
+        on = [*shared, *(name for name in REPEATS if name in a)]
+        pairs = a[on].assign(a=a[outcome]).merge(b[on].assign(b=b[outcome]), on=on)
+        grouped = pairs.groupby(shared or np.zeros(len(pairs)), dropna=False, sort=False)
+        table = grouped[["a", "b"]].apply(_paired).astype({"pairs": int})
+        return table.reset_index(drop=not shared)
+
+    @property
+    def _sample_keys(self) -> list[str]:
+        """A seed that only shuffles or starts a run leaves its problem as it is."""
+        split = any(self.config[key] for key in ("folds", "holdout", "train_size"))
+        return REPEATS if split or "rows" in self.runs else []
+
+    def _distinct(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """A value that an axis repeats is no new evidence."""
+        return runs.drop_duplicates([*self.settings, *(name for name in REPEATS if name in runs)])
+
+
+def _paired(pairs: pd.DataFrame) -> pd.Series:
+    """The ratio's standard error is the delta method's."""
+    a, b = pairs.a.mean(skipna=False), pairs.b.mean(skipna=False)
+    with np.errstate(all="ignore"):
+        return pd.Series(
+            {
+                "a": a,
+                "b": b,
+                "difference": a - b,
+                "difference_se": (pairs.a - pairs.b).sem(skipna=False),
+                "ratio": a / b,
+                "ratio_se": (pairs.a - a / b * pairs.b).sem(skipna=False) / abs(b),
+                "pairs": len(pairs),
+            }
+        )

@@ -1,90 +1,18 @@
 """The rows that a run trains and is tested on."""
 
-import hashlib
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lincls_jax.data import Dataset, FeatureMap
-from lincls_jax.data.arrays import as_dataset
-from lincls_jax.data.builtin import BUILTIN
-from lincls_jax.data.synthetic import GENERATORS
 from lincls_jax.errors import InputError
 from lincls_jax.sweeps.config import Config
-
-MOST_CELLS = 10**9  # In one training set, after any polynomial features.
-
-
-def combinations(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
-    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-
-
-@dataclass(eq=False)
-class Source:
-    """One entry of a config's `data`."""
-
-    entry: dict[str, Any]
-    folder: Path
-    notify: Callable[[str], None]
-
-    @property
-    def name(self) -> str:
-        return self.entry["source"]
-
-    @property
-    def axes(self) -> dict[str, list[Any]]:
-        return {k: v for k, v in self.entry.items() if isinstance(v, list) and k not in ("X", "y")}
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        if "X" in self.entry:
-            return as_dataset(self.entry["X"], self.entry["y"])
-        return BUILTIN[self.name]() if self.name in BUILTIN else self._read("dummies")
-
-    @cached_property
-    def coded(self) -> Dataset:
-        """With each column's distinct values numbered from 0, for categorical naive Bayes."""
-        data = self._read("codes") if "target" in self.entry else self.dataset
-        codes = [np.unique(column, return_inverse=True)[1] for column in data.X.T]
-        return replace(data, X=np.stack(codes, axis=1).astype(float))
-
-    def digest(self) -> str:
-        """A hash of the values, so a file that is saved again unchanged is the same data."""
-        if self.name in GENERATORS:
-            data = GENERATORS[self.name](**{k: v[0] for k, v in self.axes.items() if k not in _MAP})
-        else:
-            data = self.dataset
-        digest = hashlib.sha256(repr((data.X.shape, data.features, data.classes)).encode())
-        # Generated values can differ in the last digit between machines.
-        digest.update(
-            np.ascontiguousarray(data.X, "<f4" if self.name in GENERATORS else "<f8").data
-        )
-        digest.update(np.ascontiguousarray(data.y, "<i8").data)
-        return digest.hexdigest()
-
-    def _read(self, categories: Any) -> Dataset:
-        from lincls_jax.data.tables import ReadOptions, load_dataset
-
-        path = self.folder / Path(self.name).expanduser()
-        if not path.exists():
-            raise InputError(f"data.source: There is no file {path}.")
-        if self.entry["target"] is None:
-            raise InputError(f"data.target: Name the column of {self.name} that holds the classes.")
-        options = ReadOptions(
-            **{option.name: self.entry[option.name] for option in fields(ReadOptions)}
-        )
-        return load_dataset(
-            path, self.entry["target"], options, categories=categories, notify=self.notify
-        )
-
-
-_MAP = ("standardize", "degree")
+from lincls_jax.sweeps.limits import require_few_cells
+from lincls_jax.sweeps.sources import FEATURE_MAP, Source
 
 
 class Sample(NamedTuple):
@@ -92,97 +20,132 @@ class Sample(NamedTuple):
     test: Dataset | None
 
 
+@dataclass(frozen=True, eq=False)
 class Samples:
     """One setting of the data, split in each way that the seeds and folds ask for."""
 
-    def __init__(
-        self, source: Source, setting: dict[str, Any], size: int | None, coded: bool, config: Config
-    ) -> None:
-        self.source, self.setting, self.size, self.config = source, setting, size, config
-        self.coded = coded
-        self.generated = source.name in GENERATORS
-        self.by_seed = bool(self.generated or config.folds or config.holdout or size)
-        seeds = config.seeds if self.by_seed else config.seeds[:1]
-        self.keys = list(product(seeds, range(config.folds or 1)))
-        self.labels = {"data": source.name, **setting, **({"train_size": size} if size else {})}
-        if coded and (self.generated or setting["standardize"] or setting["degree"] > 1):
+    config: Config
+    source: Source
+    setting: dict[str, Any]  # A value from each of the source's axes.
+    train_size: int  # 0 takes all the training rows.
+    coded: bool = False  # The columns number their categories.
+
+    def __post_init__(self) -> None:
+        setting, generated = self.setting, self.source.generated
+        if self.coded and (generated or setting["standardize"] or setting["degree"] > 1):
             raise InputError(
                 "model: categorical_nb needs categories, not scaled or generated numbers."
             )
-        if self.generated:
-            _require_room(
-                max(setting["rows"], source.entry["test_rows"], setting["features"]),
-                setting["features"],
-                1,
-            )
+        if generated:
+            rows, features = setting["rows"] + self.source.entry["test_rows"], setting["features"]
+        else:
+            rows, features = self.whole(0).X.shape
+        require_few_cells(rows, features, setting["degree"])
+
+    @property
+    def is_split(self) -> bool:
+        return bool(self.config.folds or self.config.holdout or self.train_size)
+
+    @property
+    def by_seed(self) -> bool:
+        return self.source.generated or self.is_split
+
+    @cached_property
+    def keys(self) -> list[tuple[int, int]]:
+        """The seed and fold of each sample."""
+        seeds = self.config.seeds if self.by_seed else self.config.seeds[:1]
+        return list(product(seeds, range(self.config.folds or 1)))
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        size = {"train_size": self.train_size} if self.train_size else {}
+        return {"data": self.source.label, **self.setting, **size}
 
     def __getitem__(self, index: int) -> Sample:
         return _sample(self, *self.keys[index])
 
     def whole(self, seed: int) -> Dataset:
-        if self.generated:
-            return self.draw(seed)
+        if self.source.generated:
+            return self.source.draw(seed, self.setting)
         return self.source.coded if self.coded else self.source.dataset
 
-    def draw(self, seed: Any, **changes: Any) -> Dataset:
-        settings = {k: v for k, v in self.setting.items() if k not in _MAP}
-        return GENERATORS[self.source.name](seed, **settings | changes)
+    def make(self, seed: int, fold: int) -> Sample:
+        """Whatever is fitted here sees the training rows alone, so that nothing leaks."""
+        data = self.whole(seed)
+        train, test = self._split(data, seed, fold) if self.is_split else (data, None)
+        if rows := self.source.entry.get("test_rows"):
+            test = self.source.draw([seed, 1], self.setting | {"rows": rows})
+        if self.coded:
+            return Sample(train, test and _without_unseen(test, train))
+        features = FeatureMap.fit(train.X, *(self.setting[key] for key in FEATURE_MAP))
+        return Sample(_mapped(train, features), test and _mapped(test, features))
+
+    def _split(self, data: Dataset, seed: int, fold: int) -> Sample:
+        train, test = _held_out(data, self.config, seed, fold)
+        if self.train_size:
+            train, rest = np.split(_nested(data, train, self.train_size, seed), [self.train_size])
+            test = test if len(test) else rest
+        return Sample(data.take(np.sort(train)), data.take(np.sort(test)) if len(test) else None)
 
 
-@lru_cache(maxsize=4)
-def _sample(samples: Samples, seed: int, fold: int) -> Sample:
-    train, test = _split(samples.whole(seed), samples.config, samples.size, seed, fold)
-    if samples.generated and samples.source.entry["test_rows"]:
-        test = samples.draw([seed, 1], rows=samples.source.entry["test_rows"])
-    _require_room(*train.X.shape, samples.setting["degree"])
-    # Fitted on the training rows alone, so that nothing leaks from the test rows.
-    features = FeatureMap.fit(train.X, *(samples.setting[key] for key in _MAP))
-
-    def mapped(data: Dataset) -> Dataset:
-        return replace(data, X=features(data.X), features=features.names(data.features))
-
-    return Sample(mapped(train), test and mapped(test))
-
-
+_sample = lru_cache(maxsize=4)(Samples.make)
 forget_samples = _sample.cache_clear
 
 
-def _split(data: Dataset, config: Config, size: int | None, seed: int, fold: int) -> Sample:
-    """scikit-learn's stratified splits, with the seed as their `random_state`."""
-    if not (config.folds or config.holdout or size):
-        return Sample(data, None)
+def sample_of(config: Config, sources: list[Source], run: Any) -> Sample:
+    """The sample behind one row of a result's `runs`."""
+    source = next(source for source in sources if source.label == run["data"])
+    setting = {key: type(axis[0])(run[key]) for key, axis in source.axes.items()}
+    size = int(run["train_size"]) if config.train_size else 0
+    samples = Samples(config, source, setting, size, run["model"] == "categorical_nb")
+    return samples.make(int(run["seed"]), int(run.get("fold", 0)))
+
+
+def _held_out(data: Dataset, config: Config, seed: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """Row numbers, from scikit-learn's stratified splits with the seed as their `random_state`."""
+    rows, counts = np.arange(len(data.y)), np.bincount(data.y, minlength=len(data.classes))
+    if not (config.folds or config.holdout):
+        return rows, rows[:0]
     from sklearn.model_selection import StratifiedKFold, train_test_split
 
-    train, test, counts = np.arange(len(data.y)), None, np.bincount(data.y)
     if counts.min() < (config.folds or 2):
         raise InputError(
             f"Class {data.classes[counts.argmin()]!r} has too few rows ({counts.min()}) to split "
             f"into {config.folds or 2} parts."
         )
-    try:
-        if config.folds:
-            splitter = StratifiedKFold(config.folds, shuffle=True, random_state=seed)
-            train, test = list(splitter.split(train, data.y))[fold]
-        elif config.holdout:
-            train, test = train_test_split(
-                train, test_size=config.holdout, stratify=data.y, random_state=seed
-            )
-        if size and size != len(train):
-            train, rest = train_test_split(
-                train, train_size=size, stratify=data.y[train], random_state=seed
-            )
-            test = rest if test is None else test
-    except ValueError as error:
+    if config.folds:
+        splitter = StratifiedKFold(config.folds, shuffle=True, random_state=seed)
+        return list(splitter.split(rows, data.y))[fold]
+    n_test = math.ceil(len(rows) * (config.holdout or 0))
+    if min(n_test, len(rows) - n_test) < len(counts):
         raise InputError(
-            f"Cannot split {len(train)} rows as holdout and train_size ask: {error}"
-        ) from None
-    return Sample(data.take(np.sort(train)), None if test is None else data.take(np.sort(test)))
-
-
-def _require_room(rows: int, features: int, degree: int) -> None:
-    columns = math.comb(features + min(degree, 1000), features) - 1
-    if degree > 100 or rows * columns > MOST_CELLS:
-        raise InputError(
-            f"data: {rows:,} rows of {features:,} columns at degree {degree} exceed the limit of "
-            f"{MOST_CELLS:,} cells and degree 100."
+            f"holdout: {config.holdout} of {len(rows)} rows leaves fewer rows on one side than "
+            f"there are classes ({len(counts)})."
         )
+    return train_test_split(rows, test_size=n_test, stratify=data.y, random_state=seed)
+
+
+def _nested(data: Dataset, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """The rows in a random order whose every beginning is stratified and has all the classes."""
+    if not len(data.classes) <= size <= len(rows):
+        raise InputError(
+            f"train_size: It must lie between the {len(data.classes)} classes and the "
+            f"{len(rows):,} training rows, not {size:,}."
+        )
+    rows = np.random.default_rng([seed, 3]).permutation(rows)
+    y, place = data.y[rows], np.empty(len(rows))
+    for k, count in enumerate(np.bincount(y)):
+        place[y == k] = np.linspace(0, 1, count, endpoint=False)
+    return rows[np.argsort(place, kind="stable")]
+
+
+def _mapped(data: Dataset, features: FeatureMap) -> Dataset:
+    """The true coefficients follow a change of scale, and are dropped with polynomial features."""
+    coef = data.coef * features.scale if data.coef is not None and features.degree == 1 else None
+    return replace(data, X=features(data.X), features=features.names(data.features), coef=coef)
+
+
+def _without_unseen(test: Dataset, train: Dataset) -> Dataset:
+    """Naive Bayes skips a category of −1."""
+    seen = [np.isin(ours, known) for ours, known in zip(test.X.T, train.X.T, strict=True)]
+    return replace(test, X=np.where(np.transpose(seen), test.X, -1))
