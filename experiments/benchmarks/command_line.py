@@ -30,7 +30,6 @@ z = X.to_numpy() @ np.ravel(model.coef_) + model.intercept_
 print(-np.logaddexp(0, np.where(y, -z, z)).sum())
 """
 # Each at the loosest power of ten that gets within 1e-8 of the best mean log-likelihood.
-# scikit-learn's lbfgs does not get there on these columns in any comparable time.
 FITS = {
     "newton-cholesky": "from sklearn.linear_model import LogisticRegression as M\n"
     "model = M(C=np.inf, solver='newton-cholesky', tol={tol}).fit(X, y)",
@@ -76,7 +75,7 @@ def time_fit(scratch, folder):
     best = json.loads(output)["log_likelihood"]
     print(f"lincls fit, {path.stat().st_size / 1e6:.0f} MB: {ours:.2f} s ({cold:.2f} s cold)")
     for name, fit in FITS.items():
-        for tol in 10.0 ** -np.arange(-1, 9):
+        for tol in 10.0 ** -np.arange(1, 9):
             script = sys.executable, "-c", PEER.format(fit=fit.format(tol=tol)), path
             if (gap := (best - float(run(*script, "pyarrow")[1])) / ROWS) < 1e-8:
                 break

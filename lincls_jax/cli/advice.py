@@ -7,8 +7,8 @@ _REWRITES = {
     r"(--[a-z-]+) \([a-z_]+: true\)": r"\1",
     r"(--[a-z-]+ (.+?)) \([a-z_]+: \[?\2\]?\)": r"\1",
     r"\bSet l2 > 0 or firth=True": "Give --l2 with a value above 0, or --firth",
-    r"\b[Ss]et (l2|alpha) > 0": r"Give --\1 a value above 0",
-    r" and Give ": " and give ",
+    r"\bSet (l2|alpha) > 0": r"Give --\1 with a value above 0",
+    r"\bset l2 > 0": "give --l2",
     r"Set l2 to 0": "Leave out --l2",
     r"Drop those columns, or set shrinkage > 0 \(or 'auto'\)": (
         "Leave those columns out with --drop, or give --shrinkage auto"

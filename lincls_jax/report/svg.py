@@ -13,6 +13,7 @@ WIDTH = 400
 LEFT, RIGHT, TOP = 60, 388, 10
 _BELOW = 44  # Room for the ticks and the label.
 _LONGEST_LABEL = 44
+_MOST_TICK_CHARACTERS = 36
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Axis:
             else MaxNLocator(6, steps=[1, 2, 5, 10], integer=self.whole).tick_values(low, high)
         )
         values = values[(low <= values) & (values <= high)]
-        return list(zip(self(values).round(2).tolist(), _distinct_texts(values), strict=True))
+        texts = _exact_texts(values, 1e-6 * (high - low))
+        ticks = list(zip(self(values).round(2).tolist(), texts, strict=True))
+        return ticks[::2] if len("".join(texts)) > _MOST_TICK_CHARACTERS else ticks
 
     @property
     def short_label(self) -> str:
@@ -84,9 +87,9 @@ def marker(symbol: str, size: float) -> str:
     return path(shape.get_path().to_polygons(shape.get_transform() + Affine2D().scale(size, -size)))
 
 
-def _distinct_texts(values: np.ndarray) -> list[str]:
-    for digits in range(5, 18):
+def _exact_texts(values: np.ndarray, tolerance: float) -> list[str]:
+    for digits in range(6, 18):
         texts = [f"{value + 0:.{digits}g}" for value in values]
-        if len(set(texts)) == len(texts):
+        if np.allclose(np.array(texts, float), values, rtol=0, atol=tolerance):
             break
     return texts

@@ -11,8 +11,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import lincls_jax as lc
+from lincls_jax.data.tables import read_training
 from lincls_jax.fitting.names import MODEL_NAMES
 from lincls_jax.workflows.table.family import ESTIMATORS
+from lincls_jax.workflows.table.fit import fit_table
+
+# scikit-learn 1.10 renames C, and earlier releases know no other name.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
 
 FIT = "fit", "birds.csv", "--target", "nests"
 PEER = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
@@ -97,6 +102,14 @@ def test_missing_cells_are_named_dropped_on_request_or_used(birds, fit_json, ref
     )
     assert fit_json("--drop-missing")["n_rows"] == 59
     assert fit_json("--model", "naive_bayes")["n_rows"] == 60
+
+
+def test_a_table_too_small_for_folds_is_scored_on_its_training_rows_and_says_so(birds):
+    birds.assign(nests=birds.index == 5).to_csv("birds.csv", index=False)
+    notices = []
+    fitted = fit_table(read_training("birds.csv", "nests"), "gda", {}, notices.append)
+    assert fitted.fairest_predictions(0, notices.append).describe().startswith("On the training")
+    assert "the class 'True' has only one row" in notices[-1]
 
 
 def test_the_readers_flags_settle_a_file(birds, fit_json):

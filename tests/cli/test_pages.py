@@ -15,6 +15,9 @@ import lincls_jax as lc
 from lincls_jax.fitting.names import MODEL_NAMES
 from lincls_jax.workflows.notes.common import EXAM
 
+# scikit-learn 1.10 renames C, and earlier releases know no other name.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
+
 # Points along a path of the page, in pixels.
 ALONG = """path => [0, .2, .4, .6, .8, 1].map(t => path.getPointAtLength(t * path.getTotalLength()))
                                          .map(p => [p.x, p.y])"""
@@ -144,7 +147,7 @@ def test_a_tables_report_says_what_it_shows_and_keeps_text_as_text(table_report)
     for text in "Cross-validated on 5 folds", "confusion matrix", "ROC", "Calibration":
         assert text in html
     assert "on &#39;&lt;/script&gt;&lt;b&gt;&#39; and &#39;$x_$&#39;" in html
-    assert re.search(r"smaller problem: 2 of the 4 features.*; 99\d of the 1,500 rows", html)
+    assert re.search(r"smaller problem: 2 of the 4 features.*, 99\d of the 1,500 rows", html)
 
 
 def test_a_tables_slider_ends_at_the_optimum_of_the_rows_that_it_draws(table_report, visit):

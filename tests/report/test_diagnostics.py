@@ -45,7 +45,7 @@ def test_a_long_roc_curve_is_thinned_but_keeps_its_ends_and_area():
 
 def test_calibration_bins_the_later_class_with_wilson_intervals():
     ax = lc.plots.calibration(Y == "z", P[:, 0], bins=10)
-    observed, said = calibration_curve(Y == "z", P[:, 0], n_bins=10)
+    observed, said = calibration_curve(Y == "z", P[:, 0], n_bins=10, strategy="uniform")
     np.testing.assert_allclose(ax.lines[1].get_data(), [said, observed])
     first = Y[P[:, 0] < 0.1] == "z"
     interval = binomtest(first.sum(), len(first)).proportion_ci(method="wilson")

@@ -27,4 +27,4 @@ def takes_missing_cells(name: str) -> bool:
 
 def script_of(name: str) -> str | None:
     """The file in a name such as `my_model.py:flip`."""
-    return name.partition(".py")[0] + ".py" if ".py" in name else None
+    return name.rpartition(".py")[0] + ".py" if ".py" in name else None

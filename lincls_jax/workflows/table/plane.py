@@ -115,12 +115,9 @@ def _tracks(data: Dataset, seed: int, title: str) -> list[Track]:
 
 
 def _caption(data: Dataset, table: TrainingTable) -> str:
-    schema = table.schema
+    schema, n_features = table.schema, len(table.schema.features())
     cuts = {
-        "features, chosen for how well they separate the classes": (
-            len(data.features),
-            len(schema.features()),
-        ),
+        "features (those that best separate the classes)": (len(data.features), n_features),
         "classes": (len(data.classes), len(schema.classes)),
         "rows": (len(data.y), len(table.y)),
     }
@@ -128,6 +125,6 @@ def _caption(data: Dataset, table: TrainingTable) -> str:
     return (
         f"Each solver starts from zero on {listing(data.features)}, standardised, and sees only the "
         "rows drawn. These runs are separate from the fit above."
-        + f" To be drawn, they solve a smaller problem: {'; '.join(parts)}."
+        + f" To be drawn, they solve a smaller problem: {', '.join(parts)}."
         * bool(parts)
     )
