@@ -36,7 +36,7 @@ def refuse_cells(
     bad: np.ndarray, what: str, way_out: str, features: Sequence[str], rows: np.ndarray | None
 ) -> None:
     if bad.any():
-        columns = some("column", [features[j] for j in np.flatnonzero(bad.any(0))])
+        columns = some("column", [features[j] for j in np.flatnonzero(bad.any(0)).tolist()])
         numbers = np.flatnonzero(bad.any(1)) if rows is None else rows[bad.any(1)]
         raise InputError(
             f"{what} in {columns}, at {some('row', numbers.tolist())} (from 0). {way_out}"

@@ -65,7 +65,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
         """The numbers that the model sees. `rows` are the user's numbers of the table's rows."""
-        require_finite(table, self._features, rows)
+        if training:
+            require_finite(table, self._features, rows)
         return table
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -117,12 +118,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The options, and the fitted state."""
-        return self.get_params(deep=False), {
-            k: v for k, v in self.__getstate__().items() if _is_fitted(k)
-        }
+        state: Any = self.__getstate__()
+        return self.get_params(deep=False), {k: v for k, v in state.items() if _is_fitted(k)}
 
     def _restore(self, state: dict[str, Any], model: Model | None) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "status_" in vars(self)
@@ -142,10 +142,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _draft(self, fresh: bool) -> Iterator[Self]:
         """A copy to fit. Its state replaces this estimator's only if nothing goes wrong."""
         draft = object.__new__(type(self))
-        vars(draft).update({k: v for k, v in vars(self).items() if not (fresh and _is_fitted(k))})
+        draft.__dict__.update(
+            {k: v for k, v in vars(self).items() if not (fresh and _is_fitted(k))}
+        )
         with jax.enable_x64():
             yield draft
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
 
     def _continue(
         self,
@@ -248,9 +250,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _predict(self, X: Any, output: Output) -> np.ndarray:
         self._require_fitted()
-        matrix = self._matrix(self._read(X)[1], None, training=False)
-        result = class_scores(self._model(), self.params_, matrix, len(self.classes_), output)
-        if not np.isfinite(result.sum()) or (output == "class" and result.min() < 0):
+        table = self._read(X)[1]
+        matrix = self._matrix(table, None, training=False)
+        unchecked = matrix is table
+        result = class_scores(
+            self._model(), self.params_, matrix, len(self.classes_), output, unchecked
+        )
+        if result.min() < 0 if output == "class" else not np.isfinite(result.min()):
+            require_finite(matrix, self._features, allow_nan=not unchecked)
             lost = result < 0 if output == "class" else ~np.isfinite(result.max(axis=1))
             if lost.any():
                 rows = some("row", np.flatnonzero(lost).tolist())

@@ -62,7 +62,7 @@ class ClosedFormClassifier(Classifier):
 
     def _learn(self, problem: Problem) -> None:
         options, priors = self._options(), self._given_priors()
-        vars(self).pop("_waiting_", None)
+        self.__dict__.pop("_waiting_", None)
         self._statistics_: Any = gather(problem, vars(self).get("_statistics_"))
         self.class_count_ = class_weights(self._statistics_)
         self._adopt(problem, fit_closed_form(problem, self._statistics_, priors, **options))

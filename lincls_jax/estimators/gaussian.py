@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lincls_jax.aliases import Array
+from lincls_jax.data.arrays import require_finite
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs
 from lincls_jax.estimators.closed import ClosedFormClassifier
@@ -181,7 +182,8 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Covariance):
     def transform(self, X: Any) -> np.ndarray:
         """The rows' coordinates along the directions, measured from the training mean."""
         self._require_fitted()
-        matrix = self._matrix(self._read(X)[1], None, training=False)
+        matrix = self._read(X)[1]
+        require_finite(matrix, self._features)
         return Stream(matrix).map(_project, self.params_._replace(scalings=self.scalings_))
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:

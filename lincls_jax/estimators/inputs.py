@@ -19,7 +19,7 @@ def dense(X: Any) -> Any:
     """Refuse a sparse matrix, and make a masked cell NaN."""
     if sparse.issparse(X):
         raise InputError("Sparse input is not supported. Pass X.toarray(), if that fits in memory.")
-    return X.astype(float).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+    return np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
 
 
 def numeric_table(X: Any) -> np.ndarray:
@@ -73,6 +73,9 @@ def labels(y: Any, n_rows: int, estimator: object) -> np.ndarray:
     if y is None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None.")
+    if isinstance(y, pd.Series) and isinstance(y.dtype, pd.StringDtype):
+        codes, found = pd.factorize(y, use_na_sentinel=False)  # One Python string for each class.
+        y = np.asarray(found)[codes]
     y = np.asarray(y)
     y = y if y.ndim == 1 else column_or_1d(y, warn=True)
     if len(y) != n_rows:

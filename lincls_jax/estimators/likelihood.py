@@ -46,6 +46,7 @@ class _Solved(Classifier):
     random_state: Any
     _spec_: str | Model
     _errors_: dict[str, Any]
+    _facts_: dict[str, Any]
 
     def _model(self) -> Model:
         return names.make_model(self._spec_, len(self.classes_))
@@ -92,7 +93,9 @@ class _Solved(Classifier):
             self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
         self._pending_ = problem, fit
         work = len(problem.y) * len(flatten(fit.params)) ** 2
-        if fit.optimum is None or fit.optimum.hessian is not None or work <= _EAGER_WORK:
+        # Few rows can wait too, since the fit made its own copy of them.
+        exposed = work <= _EAGER_WORK and not problem.stream.is_copy
+        if fit.optimum is None or fit.optimum.hessian is not None or exposed:
             self._find_errors()
 
     def _find_errors(self) -> None:
@@ -120,6 +123,8 @@ class _Solved(Classifier):
         return object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
+        if "_pending_" in vars(self) and self._pending_[0].stream.is_copy:
+            self._find_errors()
         return {
             name: value for name, value in super().__getstate__().items() if name != "_pending_"
         }

@@ -1,38 +1,30 @@
 """The `auto` solver: the optimum, whatever the columns' units, or the reason that there is none.
 
-The quick way is Newton's method on a subsample, whose Hessian then seeds BFGS on all rows. Rows
-that have a unique maximum still have one when more are added, so a subsample that finds one rules
-out separation and redundant columns. On any doubt, the careful way examines every row.
+It tries the quick way first. On any doubt, the careful way examines every row and column.
 """
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
-from lincls_jax.aliases import Params
 from lincls_jax.fitting import climb
-from lincls_jax.fitting.climb import Climb
-from lincls_jax.fitting.diagnosis import require_finite_start, separation, unidentified
+from lincls_jax.fitting.diagnosis import require_finite_start, separation
 from lincls_jax.fitting.frame import Columns, Frame, is_trustworthy, rough_frame
-from lincls_jax.fitting.optimum import Optimum
+from lincls_jax.fitting.outcome import SEPARATION_PENALTY, TOL, as_fit, as_separated, from_climb
 from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.quick import fit_quickly
+from lincls_jax.fitting.wide import fit_without_hessian
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
-from lincls_jax.inference.separation import Separation
-from lincls_jax.solvers import Solution, Status
-
-SEPARATION_PENALTY = 1e-6  # On standardised columns.
-_TOL = 1e-10
-_COLLINEAR = 1e6  # A variance inflated this much may hide a redundant column.
+from lincls_jax.solvers import Status
 
 
 def fit_auto(problem: Problem, l2: float) -> Fit:
     frame = rough_frame(problem, l2)
     if len(flatten(problem.start)) > LARGEST_HESSIAN:
-        return _without_hessian(problem, frame, l2)
+        return fit_without_hessian(problem, frame, l2)
     if not problem.model.is_linear:
         return _general(problem, frame)
-    quick = _quick(problem, frame) if is_trustworthy(frame) else None
+    quick = fit_quickly(problem, frame) if is_trustworthy(frame) else None
     return quick or _careful(problem, frame, l2)
 
 
@@ -50,27 +42,14 @@ def fit_firth(problem: Problem, l2: float) -> Fit:
     return replace(fit, objective=float(solution.value))
 
 
-def _quick(problem: Problem, frame: Frame) -> Fit | None:
-    size = max(1000, 25 * len(flatten(problem.start)), min(len(problem.y) // 40, 16_000))
-    pilot = problem.subsample(size) if len(problem.y) > 3 * size else problem
-    found = climb.newton(
-        frame.objective(pilot), problem.start, 40, _TOL if pilot is problem else 1e-4
-    )
-    if not (found.at_maximum and found.peak.inflation < _COLLINEAR):
-        return None
-    if pilot is problem:
-        return _from_climb(problem, frame, climb.settle(frame.objective(problem), found, 1))
-    objective = frame.objective(problem)
-    tol = 1e-7 if objective.streamed else _TOL
-    solution = climb.polish(objective, found.peak.params, found.peak.hessian, tol)
-    return as_fit(problem, frame, solution) if solution.status == Status.CONVERGED else None
-
-
 def _careful(problem: Problem, rough: Frame, l2: float) -> Fit:
     columns = Columns.of(problem, rough)
     frame = columns.frame(_factor(rough, l2), problem.total_weight)
+    mended = frame.left_out or (frame.basis and frame.basis.matrix.ndim == 2)
+    if mended and len(problem.y) > 3000 and (quick := fit_quickly(problem, frame)):
+        return quick
     objective = frame.objective(problem)
-    found = climb.newton(objective, problem.start, 200, _TOL)
+    found = climb.newton(objective, problem.start, 200, TOL)
     require_finite_start(problem, found.solution)
     split = None
     if not found.at_maximum and l2 == 0:
@@ -78,71 +57,23 @@ def _careful(problem: Problem, rough: Frame, l2: float) -> Fit:
     if not (split and split.exact):
         found = climb.settle(objective, found, 40)
     if found.at_maximum or not split:
-        return _from_climb(problem, frame, found)
+        return from_climb(problem, frame, found)
     frame = columns.frame(np.sqrt(SEPARATION_PENALTY) * columns.spread, problem.total_weight)
     objective = frame.objective(problem)
-    found = climb.settle(objective, climb.newton(objective, problem.start, 200, _TOL), 40)
-    return _separated(_from_climb(problem, frame, found), split)
+    found = climb.settle(objective, climb.newton(objective, problem.start, 200, TOL), 40)
+    return as_separated(from_climb(problem, frame, found), split)
 
 
 def _general(problem: Problem, frame: Frame) -> Fit:
     """A model that is not a function of a linear score is solved in its own coordinates."""
     objective = frame.objective(problem)
-    found = climb.newton(objective, problem.start, 500, _TOL)
+    found = climb.newton(objective, problem.start, 500, TOL)
     require_finite_start(problem, found.solution)
-    fit = _from_climb(problem, frame, climb.settle(objective, found, 10))
+    fit = from_climb(problem, frame, climb.settle(objective, found, 10))
     split = fit.status != Status.CONVERGED and separation(problem, frame, fit.params)
-    return _separated(fit, split) if split else fit
-
-
-def _without_hessian(problem: Problem, frame: Frame, l2: float) -> Fit:
-    """L-BFGS. At a maximum, asking for three more digits hardly moves it; on a slope, it does."""
-    objective = frame.objective(problem)
-    near = climb.lbfgs(objective, problem.start, 1e-7)
-    require_finite_start(problem, near)
-    solution = climb.lbfgs(objective, near.params, _TOL)
-    fit = as_fit(problem, frame, solution._replace(steps=near.steps + solution.steps))
-    drift = jax.tree.map(lambda a, b: abs(a - b), solution.params, near.params)
-    if l2 > 0 or not problem.model.is_linear or flatten(drift).max() < 0.1:
-        return replace(fit, optimum=None)
-    by_column = drift.coef.reshape(len(drift.coef), -1).max(1)
-    moving = np.argsort(-by_column)[: (by_column > by_column.max() / 3).sum()]
-    return _separated(fit, Separation(False, tuple(moving.tolist()), 0, False))
+    return as_separated(fit, split) if split else fit
 
 
 def _factor(rough: Frame, l2: float) -> np.ndarray:
     assert rough.basis is not None
     return np.sqrt(l2) * rough.basis.matrix
-
-
-def _separated(fit: Fit, split: Separation) -> Fit:
-    return replace(fit, status=Status.SEPARATED, separation=split, unidentified=(), optimum=None)
-
-
-def _from_climb(problem: Problem, frame: Frame, found: Climb) -> Fit:
-    solution, peak = found
-    fit = as_fit(
-        problem, frame, solution._replace(params=peak.params, status=peak.status), peak.hessian
-    )
-    if found.at_maximum:
-        return fit
-    gradient = flatten(climb.value_and_hessian(frame.objective(problem), peak.params)[1])
-    # Unless its gradient is small beside its curvature, the point is not even stationary.
-    if (gradient**2 > 1e-8 * abs(peak.hessian.diagonal()) + _TOL**2).any():
-        return replace(fit, status=Status.MAX_STEPS)
-    return replace(fit, unidentified=unidentified(problem, peak))
-
-
-def as_fit(problem: Problem, frame: Frame, solution: Solution, hessian: Params = None) -> Fit:
-    free, status = solution.params, Status(int(solution.status))
-    return Fit(
-        frame.to_user(problem.model, free),
-        status,
-        float(solution.value * problem.total_weight + frame.penalty(free)),
-        float(solution.value),
-        int(solution.steps),
-        left_out=frame.left_out,
-        optimum=Optimum(frame, free, solution.value, hessian)
-        if status == Status.CONVERGED
-        else None,
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -10,14 +10,16 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.inference.curvature import Peak, curvature, examine
+from lincls_jax.inference.curvature import Peak, curvature, diagonal_guess, examine
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, RowObjective, dot
 from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import BFGS, LBFGS, DampedNewton, Solution, Status, finish
-from lincls_jax.solvers.solver import flat, fused
+from lincls_jax.solvers.loop import Run, drive
+from lincls_jax.solvers.solver import flat, fused, moved, shaped
 
 T = TypeVar("T")
+MANY = 32  # Parameters, from which Hessians are used sparingly.
 
 
 class Climb(NamedTuple):
@@ -29,11 +31,18 @@ class Climb(NamedTuple):
         return bool(self.peak.status == Status.CONVERGED)
 
 
+class Pilot(NamedTuple):
+    """What a subsample says of the curvature."""
+
+    whitener: Array
+    guess: Array  # Of (−H)⁻¹.
+    diagonal: bool = False  # The guess takes the columns to be uncorrelated.
+
+
 def driven(f: Callable[..., T]) -> Callable[..., T]:
     """`f(objective, ...)` as one compiled call, or from Python if the rows are streamed."""
     jitted = kernel(f)
 
-    @wraps(f)
     def call(objective: Objective, *args: Any) -> T:
         if objective.streamed:
             return jax.device_get(f(objective, *args))
@@ -45,6 +54,13 @@ def driven(f: Callable[..., T]) -> Callable[..., T]:
 @driven
 def newton(objective: Objective, start: Params, steps: int, tol: float) -> Climb:
     solution = finish(objective, DampedNewton(), start, steps, tol)
+    return Climb(solution, examine(objective, solution.params))
+
+
+@driven
+def quasi_newton(objective: RowObjective, start: Params, steps: int, tol: float) -> Climb:
+    """For many parameters, where one Hessian costs as much as dozens of gradients."""
+    solution = seeded_bfgs(objective, start, objective.hessian(start), tol, steps=2 * steps)
     return Climb(solution, examine(objective, solution.params))
 
 
@@ -63,15 +79,72 @@ def settle(objective: Objective, climb: Climb, rounds: int) -> Climb:
 
 
 def seeded_bfgs(
-    objective: RowObjective, start: Params, hessian: Array, tol: float, firth: bool = False
+    objective: RowObjective,
+    start: Params,
+    hessian: Array,
+    tol: float,
+    firth: bool = False,
+    steps: int = 30,
 ) -> Solution:
     """A few steps of BFGS from an approximate Hessian, which also measures the gradient."""
     whitener, guess = _factors(hessian)
-    objective = replace(objective, measure=Partial(_larger, whitener, objective.measure))
-    return finish(Firth(objective) if firth else objective, BFGS(guess), start, 30, tol)
+    objective = _measured_by(whitener, objective)
+    return finish(Firth(objective) if firth else objective, BFGS(guess), start, steps, tol)
 
 
-polish = driven(seeded_bfgs)
+def _polish(
+    objective: RowObjective, start: Params, pilot: Pilot, tol: float, exact: bool
+) -> tuple[Solution, Scalar]:
+    """BFGS on all rows from a subsample's Hessian, then one last step and its length.
+
+    That step is not evaluated. It is Newton's if `exact`, and otherwise BFGS's next.
+    """
+    end = drive(_measured_by(pilot.whitener, objective), BFGS(pilot.guess), start, 40, tol)
+    inverse = _factors(objective.hessian(end.here.params))[1] if exact else end.state
+    return _last_step(end._replace(state=inverse))
+
+
+polish = driven(partial(_polish, exact=False))
+polish_exactly = driven(partial(_polish, exact=True))
+
+
+def pilot(peak: Peak, n_rows: int, one_score: bool) -> Pilot:
+    whitener = peak.curvature.whitener
+    if len(whitener) < MANY:
+        return Pilot(whitener, whitener.T @ whitener)
+    guess, plausible = jax.device_get(_guess(peak.hessian, whitener, n_rows, one_score))
+    return Pilot(whitener, guess, bool(plausible))
+
+
+@fused
+def _guess(hessian: Array, whitener: Array, n_rows: int, one_score: bool) -> tuple[Array, Scalar]:
+    diagonal, plausible = diagonal_guess(hessian, n_rows)
+    return jnp.where(
+        plausible & one_score, diagonal, dot(whitener.T, whitener)
+    ), plausible & one_score
+
+
+def better_pilot(objective: RowObjective, params: Params) -> Pilot:
+    return Pilot(*_factors_at(objective, params))
+
+
+@driven
+def _factors_at(objective: RowObjective, params: Params) -> tuple[Array, Array]:
+    return _factors(objective.hessian(params))
+
+
+@fused
+def _last_step(end: Run) -> tuple[Solution, Scalar]:
+    params, value, gradient = end.here
+    step = dot(end.state, flat(gradient))
+    onward = moved(params, 1, shaped(step, params))
+    return end.solution()._replace(params=onward, value=value + step @ flat(gradient) / 2), abs(
+        step
+    ).max()
+
+
+def _measured_by(whitener: Array, objective: RowObjective) -> RowObjective:
+    return replace(objective, measure=Partial(_larger, whitener, objective.measure))
 
 
 @driven

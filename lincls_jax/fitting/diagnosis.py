@@ -16,7 +16,7 @@ from lincls_jax.models import Model, logistic, softmax
 from lincls_jax.models.model import named_leaves
 from lincls_jax.models.primitives import sum_to_zero_basis
 from lincls_jax.rows import Rows
-from lincls_jax.solvers import Solution
+from lincls_jax.solvers import Solution, Status
 
 
 def separation(problem: Problem, rough: Frame, params: Params) -> Separation | None:
@@ -73,7 +73,7 @@ def parameter_names(model: Model, params: Params, features: Sequence[str]) -> li
 
 def require_finite_start(problem: Problem, solution: Solution) -> None:
     """Explain a run that could not take its first step."""
-    if solution.steps > 0:
+    if solution.steps > 0 or solution.status == Status.CONVERGED:
         return
     values, slopes = problem.stream.map(_row_values, problem.model, problem.start).T
     for what, bad in [("log-likelihood", values), ("gradient of the log-likelihood", slopes)]:

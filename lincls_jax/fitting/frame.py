@@ -57,17 +57,18 @@ def rough_frame(problem: Problem, l2: float) -> Frame:
     """Centre and scale by the medians of a few rows. Newton's method needs no better."""
     if not problem.model.is_linear:
         return Frame(Partial(core.ridge, problem.model, float(l2)))
-    few = problem.X[:: len(problem.X) // 128 + 1].astype(float)
+    few = problem.X[:: len(problem.X) // 64 + 1].astype(float)
     center = _middle(few) if problem.fit_intercept else np.zeros(few.shape[1])
     distances = abs(few - center)
     scale = _middle(distances)
     # Where most cells are equal, as in a flag, the least other distance is the robust choice.
     scale = np.where(scale > 0, scale, np.where(distances > 0, distances, np.inf).min(0))
-    for j in np.flatnonzero(np.isinf(scale)):
-        scale[j] = abs(problem.X[:, j] - center[j]).max()
+    for rows in problem.X[:: len(problem.X) // 4096 + 1], problem.X:
+        for j in np.flatnonzero(np.isinf(scale)):
+            scale[j] = max(rows[:, j].max() - center[j], center[j] - rows[:, j].min()) or np.inf
     # A penalty that outweighs the data sets the scale instead.
     scale = np.hypot(scale, np.sqrt(l2 / problem.total_weight))
-    matrix = 1 / np.where(scale > 0, scale, np.inf)
+    matrix = 1 / scale
     frame = Frame(Partial(norm), Basis(center, matrix), np.ones(len(center)))
     return frame.penalized(np.sqrt(l2) * matrix)
 

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
-from lincls_jax.fitting import auto, climb
+from lincls_jax.fitting import climb
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.diagnosis import require_finite_start, separation, unidentified
 from lincls_jax.fitting.frame import rough_frame
+from lincls_jax.fitting.outcome import as_fit
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
 from lincls_jax.models import Model
@@ -67,7 +68,7 @@ def _judged(problem: Problem, l2: float, fit: Fit, free: Params) -> Fit:
         if fit.status != Status.CONVERGED:
             return fit
         # The errors are those of the maximum, which the fit is within its tolerance of.
-        best = auto.as_fit(problem, frame, found.solution._replace(status=Status.CONVERGED))
+        best = as_fit(problem, frame, found.solution._replace(status=Status.CONVERGED))
         return replace(fit, optimum=best.optimum)
     split = l2 == 0 and separation(problem, frame, frame.to_user(problem.model, found.peak.params))
     if split and not climb.settle(objective, found, 0 if split.exact else 40).at_maximum:

@@ -49,7 +49,7 @@ class Optimum:
         hessian = self.hessian
         if hessian is None:
             value, _, hessian = climb.value_and_hessian(objective, self.free)
-            if not abs(value - self.value) <= 1e-13 * abs(self.value):
+            if not abs(value - self.value) <= 2e-11 * abs(self.value):
                 raise DataChangedError(
                     "The training data has changed since the fit. A large fit computes its standard "
                     "errors on first use, from the arrays that it was given. Fit again."

@@ -1,6 +1,6 @@
 """What is to be fitted, and what came of it. Everything here is NumPy, in float64."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -38,21 +38,6 @@ class Problem:
     @cached_property
     def start(self) -> Params:
         return starting_point(self.model, len(self.features), len(self.classes), self.fit_intercept)
-
-    def subsample(self, size: int) -> "Problem":
-        """About `size` evenly spaced rows, rare classes in full, weighted to stand for all."""
-        counts = np.bincount(self.y)
-        quota = np.maximum(size * counts // len(self.y), size // (2 * len(counts)))
-        chosen, weights = [], []
-        for k in np.flatnonzero(counts):
-            members = np.flatnonzero(self.y == k)
-            rows = members[np.linspace(0, counts[k] - 1, min(quota[k], counts[k])).astype(int)]
-            own = np.ones(len(rows)) if self.weight is None else self.weight[rows]
-            total = counts[k] if self.weight is None else self.weight[members].sum()
-            chosen.append(rows)
-            weights.append(own * (total / own.sum()))
-        rows = np.concatenate(chosen)
-        return replace(self, X=self.X[rows], y=self.y[rows], weight=np.concatenate(weights))
 
     def describe(self, dependencies: Dependencies) -> str:
         """For example: 'k' is constant; 'total' is a combination of 'u' and 'v'."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Params
 from lincls_jax.models import Model
+from lincls_jax.models.primitives import log_normalize
 from lincls_jax.rows import Rows
 from lincls_jax.rows.stream import Stream
 
@@ -16,13 +17,19 @@ Output = Literal["scores", "log_proba", "proba", "class"]
 
 
 def class_scores(
-    model: Model, params: Params, X: np.ndarray, n_classes: int, output: Output = "scores"
+    model: Model,
+    params: Params,
+    X: np.ndarray,
+    n_classes: int,
+    output: Output = "scores",
+    finite: bool = False,
 ) -> np.ndarray:
     """For each row: every class's score, log-probability or probability, or the best class.
 
-    A row that no class can explain gets NaN probabilities, and the class −1.
+    A row that no class can explain gets NaN probabilities, and the class −1. With `finite`, so does
+    one with a cell that is not finite, which saves the caller a pass over X.
     """
-    return Stream(X).map(_Predict(model, n_classes, output), params)
+    return Stream(X).map(_Predict(model, n_classes, output, finite), params)
 
 
 def best_class(model: Model, scores: Array) -> Array:
@@ -40,13 +47,17 @@ class _Predict:
     model: Model
     n_classes: int
     output: Output
+    finite: bool
 
     def __call__(self, block: Rows, params: Params) -> Array:
-        params = jax.tree.map(jnp.asarray, params)
+        X = block.X
+        scores = self.model.class_scores(params, X, self.n_classes)
+        if self.finite:
+            sums = X @ jnp.full(X.shape[1], 2.0**-40)
+            scores = jnp.where(jnp.isfinite(sums)[:, None], scores, jnp.nan)
         if self.output in ("scores", "class"):
-            scores = self.model.class_scores(params, block.X, self.n_classes)
             return scores if self.output == "scores" else best_class(self.model, scores)
-        log_proba = self.model.log_proba(params, block.X, self.n_classes)
+        log_proba = jax.vmap(log_normalize)(scores)
         return log_proba if self.output == "log_proba" else jnp.exp(log_proba)
 
 

@@ -31,7 +31,7 @@ class Peak(NamedTuple):
     step: Array
     change: Scalar  # By what fraction the step changes the Hessian.
     hessian: Array  # At `params`.
-    inflation: Scalar
+    curvature: Curvature  # Before the step.
 
 
 def unit_diagonal(hessian: Array) -> tuple[Array, Array]:
@@ -49,6 +49,26 @@ def curvature(hessian: Array) -> Curvature:
     return Curvature(
         inverse / size[None], inflation, inflation < jnp.finfo(size.dtype).eps ** -0.85
     )
+
+
+def diagonal_guess(hessian: Array, n_rows: Scalar) -> tuple[Array, Scalar]:
+    """(−H)⁻¹ if the columns were uncorrelated; and whether H, from `n_rows` rows, allows that.
+
+    Sampling gives each correlation a variance of about 1/n. If that is all there is, ignoring them
+    is the better estimate. The first parameter is an intercept, which takes up the columns' means.
+    """
+    means = hessian[0, 1:] / hessian[0, 0]
+    centred, p = hessian[1:, 1:] - jnp.outer(means, hessian[0, 1:]), len(means)
+    correlations = unit_diagonal(centred)[0] - jnp.eye(p)
+    plausible = ((correlations**2).sum() < 2 * p * (p - 1) / n_rows) & (
+        abs(correlations).max() < 0.3
+    )
+    inverse = -1 / centred.diagonal()
+    edge = -means * inverse
+    corner = -1 / hessian[0, 0] - means @ edge
+    return jnp.block(
+        [[corner[None, None], edge[None]], [edge[:, None], jnp.diag(inverse)]]
+    ), plausible
 
 
 def examine(objective: Objective, params: Params) -> Peak:
@@ -83,7 +103,7 @@ def _compare(
         lambda a, b: jnp.where(maximum, a, b), (onward, after), (params, hessian)
     )
     status = jnp.where(maximum, Status.CONVERGED.value, failure)
-    return Peak(status, params, step, change, hessian, bend.inflation)
+    return Peak(status, params, step, change, hessian, bend)
 
 
 def verdict(objective: Objective, params: Params) -> Scalar:

@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.inference.curvature import curvature
 from lincls_jax.rows import Objective, RowObjective, Rows, dot
-from lincls_jax.rows.objective import Likelihood, block_hessian
+from lincls_jax.rows.objective import Likelihood, block_hessian, is_wide
 from lincls_jax.solvers.solver import fused
 
 
@@ -35,7 +35,13 @@ class Firth(Objective):
         plain, total = self.plain, self.plain.total_weight
         half_log_det, inverse = _log_det_and_inverse(plain.hessian(params))
         # d log det A = tr(A⁻¹ dA), which is a sum over rows once A⁻¹ is known.
-        slope = plain.rows.reduce(_half_trace_gradient, plain.model, params, inverse / total)
+        slope = plain.rows.reduce(
+            _half_trace_gradient,
+            plain.model,
+            params,
+            inverse / total,
+            long=is_wide(plain.model, params),
+        )
         terms = plain.value_and_grad(params), (half_log_det, slope)
         return jax.tree.map(lambda a, b: a + b / total, *terms)
 

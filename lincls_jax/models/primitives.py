@@ -11,6 +11,19 @@ from lincls_jax.aliases import Array, Scalar
 
 
 @jax.custom_jvp
+def _complement(z: Scalar) -> Scalar:
+    """1 − σ(z), from the same exp as `log_sigmoid`, which the compiler then computes once."""
+    e = jnp.exp(-abs(z))
+    return jnp.where(z > 0, e, 1) / (1 + e)
+
+
+@_complement.defjvp
+def _(primals: tuple[Scalar], tangents: tuple[Scalar]) -> tuple[Scalar, Scalar]:
+    (z,), (tangent,) = primals, tangents
+    return _complement(z), tangent * -(_complement(z) * _complement(-z))
+
+
+@jax.custom_jvp
 def log_sigmoid(z: Scalar) -> Scalar:
     """log 1/(1 + e⁻ᶻ). `jax.nn.log_sigmoid` loses its second derivative beyond |z| = 40."""
     return jnp.minimum(z, 0) - _log1p(jnp.exp(-abs(z)))
@@ -24,21 +37,11 @@ def sigmoid(z: Scalar) -> Scalar:
     return _complement(-z)
 
 
-@jax.custom_jvp
-def _complement(z: Scalar) -> Scalar:
-    """1 − σ(z), from the same exp as `log_sigmoid`, which the compiler then computes once."""
-    e = jnp.exp(-abs(z))
-    return jnp.where(z > 0, e, 1) / (1 + e)
-
-
-@_complement.defjvp
-def _(primals: tuple[Scalar], tangents: tuple[Scalar]) -> tuple[Scalar, Scalar]:
-    (z,), (tangent,) = primals, tangents
-    return _complement(z), tangent * -(_complement(z) * _complement(-z))
-
-
 def log_normalize(scores: Array) -> Array:
     """scores − log Σ exp(scores). The winner's result keeps its digits, even if it is −1e-300."""
+    if len(scores) == 2:
+        both = log_sigmoid(jnp.array([-1, 1], scores.dtype) * (scores[1] - scores[0]))
+        return jnp.where(jnp.isfinite(scores.max()), both, jnp.nan)
     is_top = jnp.arange(len(scores)) == jnp.argmax(scores)
     gaps = jnp.where(is_top, 0, scores - jnp.where(is_top, scores, 0).sum())
     normalized = gaps - jnp.log1p(jnp.where(is_top, 0, jnp.exp(gaps)).sum())

@@ -33,20 +33,30 @@ def one_pass(
         raise InputError("Mini-batches need an objective that is a sum over rows.")
     rows, weight = objective.rows, jnp.asarray(objective.rows.weight)
     live = jnp.sum(weight > 0)
-    order = _order(weight > 0, None if key is None else jax.random.fold_in(key, number))
     size = min(batch_size, len(weight))
 
-    def visit(i: Array, state: T) -> T:
-        places = i * size + jnp.arange(size)
-        index = order[jnp.minimum(places, live - 1)]
-        taken = jnp.clip(live - i * size, 0, size)
+    def visit(batch: Rows, taken: Scalar, state: T) -> T:
         # Scaled up to stand for all rows, a batch gives an unbiased estimate of the objective.
         scale = (live / jnp.maximum(taken, 1)).astype(weight.dtype)
-        batch = rows.take(index, jnp.where(places < live, weight[index] * scale, 0))
-        new = update(replace(objective, rows=batch), state)
+        new = update(replace(objective, rows=replace(batch, weight=batch.weight * scale)), state)
         return jax.tree.map(lambda a, b: jnp.where(taken > 0, a, b), new, state)
 
-    return lax.fori_loop(0, -(-len(weight) // size), visit, state)
+    if size == 1 and key is None:
+        # With nothing to gather, a row costs a tenth as much.
+        def in_place(state: T, row: Rows) -> tuple[T, None]:
+            return visit(row, row.weight[0] > 0, state), None
+
+        return lax.scan(in_place, state, jax.tree.map(lambda a: a[:, None], rows))[0]
+
+    order = _order(weight > 0, None if key is None else jax.random.fold_in(key, number))
+
+    def gathered(i: Array, state: T) -> T:
+        places = i * size + jnp.arange(size)
+        index = order[jnp.minimum(places, live - 1)]
+        batch = rows.take(index, jnp.where(places < live, weight[index], 0))
+        return visit(batch, jnp.clip(live - i * size, 0, size), state)
+
+    return lax.fori_loop(0, -(-len(weight) // size), gathered, state)
 
 
 def _order(live: Array, key: Array | None) -> Array:

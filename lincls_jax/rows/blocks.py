@@ -1,7 +1,8 @@
 """Weighted rows, visited one cache-sized block at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -19,25 +20,59 @@ T = TypeVar("T")
 
 window = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
-# GPUs otherwise multiply float32 matrices in TF32, which keeps three digits.
-dot = partial(jnp.matmul, precision="highest")
-full_precision = partial(jax.default_matmul_precision, "highest")
+
+def _precision() -> str | None:
+    """GPUs otherwise multiply float32 in TF32, which keeps three digits.
+
+    In float64 on a CPU the request changes no digit, but makes XLA pick slower kernels.
+    """
+    return (
+        None
+        if jnp.result_type(float) == np.float64 and jax.default_backend() == "cpu"
+        else "highest"
+    )
+
+
+def full_precision() -> AbstractContextManager[Any]:
+    return jax.default_matmul_precision(_precision())
+
+
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
+    return jnp.matmul(a, b, precision=_precision())
+
+
+def wide_product(wide: Array, X: Array) -> Array:
+    """A product over rows. The barrier stops XLA from folding in a transpose, which is slower."""
+    if X.shape[:-1] == (1,):
+        return wide * jnp.broadcast_to(X, (*wide.shape[:-1], X.shape[1]))
+    return dot(lax.optimization_barrier(wide), X)
 
 
 def add(a: T, b: T) -> T:
     return jax.tree.map(jnp.add, a, b)
 
 
+def power_of_two(limit: int) -> int:
+    """The largest one up to the limit, and at least 1."""
+    return 1 << max(int(limit).bit_length() - 1, 0)
+
+
 def block_rows(n_features: int) -> int:
-    """How many rows make a block: about 0.5 MB on a CPU, and enough to keep an accelerator busy."""
-    numbers, most = (2**16, 2048) if jax.default_backend() == "cpu" else (2**24, 2**18)
-    return int(np.clip(2 ** (numbers // max(n_features, 1)).bit_length() // 2, 256, most))
+    """How many rows make a block: up to 256 kB on a CPU, and enough to keep an accelerator busy."""
+    cells, most = (2**15, 2048) if jax.default_backend() == "cpu" else (2**24, 2**18)
+    return min(max(power_of_two(cells // max(n_features, 1)), 32), most)
 
 
 class Summable(Protocol):
     """Rows in any layout: `Rows`, or a `Stream` and its pieces."""
 
-    def reduce(self, f: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T: ...
+    def reduce(
+        self,
+        f: Callable[..., T],
+        *args: Any,
+        combine: Callable[[T, T], T] = add,
+        long: bool = False,
+    ) -> T: ...
 
 
 @jax.tree_util.register_dataclass
@@ -81,8 +116,19 @@ class Rows:
         """The rows at `index`, under new weights."""
         return Rows(jnp.asarray(self.X)[index], jnp.asarray(self.y)[index], weight, self.block)
 
-    def reduce(self, f: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
-        """The sum over blocks of `f(block, *args)`. Zeros must be neutral under `combine`."""
+    def reduce(
+        self,
+        f: Callable[..., T],
+        *args: Any,
+        combine: Callable[[T, T], T] = add,
+        long: bool = False,
+    ) -> T:
+        """The sum over blocks of `f(block, *args)`. Zeros must be neutral under `combine`.
+
+        `long` asks for blocks of many rows, for an `f` whose result is a large matrix.
+        """
+        if long and self.block < 2048:
+            return replace(self, block=2048).reduce(f, *args, combine=combine)
         if len(self.X) <= self.block:
             with full_precision():
                 return f(self, *args)

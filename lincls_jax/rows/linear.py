@@ -13,7 +13,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.rows.blocks import Rows, dot
+from lincls_jax.rows.blocks import Rows, dot, wide_product
 
 LogProb = Callable[[Array, Scalar, Params], Scalar]  # (z, y, extra)
 
@@ -42,15 +42,19 @@ def value_and_grad(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Scal
     )
     total = partial(_total, block)
     by_intercept = None if params.intercept is None else total(by_score)
-    by_coef = (by_score.T @ block.X).T
+    by_coef = wide_product(by_score.reshape(len(by_score), -1).T, block.X).T.reshape(
+        params.coef.shape
+    )
     return total(values), Linear(by_intercept, by_coef, jax.tree.map(total, by_extra))
 
 
 def _total(block: Rows, weighted: Array) -> Array:
     """The sum over rows, in the form that XLA runs fastest on a CPU. A plain sum is 50% slower."""
+    if len(weighted) == 1:
+        return weighted[0]
     if jax.__version_info__ >= (0, 11):
         return jax.lax.optimization_barrier(weighted).sum(0)
-    return jnp.tensordot(weighted, (block.weight > 0).astype(weighted.dtype), (0, 0))
+    return jnp.tensordot(weighted, jnp.minimum(jnp.ceil(block.weight), 1), (0, 0))
 
 
 def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:
@@ -62,16 +66,19 @@ def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:
         return jax.hessian(lambda u: log_prob(unravel(u)[0], y, unravel(u)[1]))(flat)
 
     D = jax.vmap(row_hessian)(z, block.y) * block.weight[:, None, None]
-    A = (
-        block.X
-        if params.intercept is None
-        else jnp.pad(block.X, [(0, 0), (1, 0)], constant_values=1)
-    )
-    m = z[0].size
-    by_scores = _weighted_grams(A, D[:, :m, :m])
+    X, m = block.X, z[0].size
+    by_scores = _weighted_grams(X, D[:, :m, :m])
+    if params.intercept is not None:
+        # The intercept's column of ones is left implicit: joining it to X would cost a copy.
+        edge = (
+            wide_product(D[:, :m, :m].reshape(len(X), -1).T, X).reshape(m, m, -1).mT.reshape(m, -1)
+        )
+        by_scores = jnp.block([[_total(block, D[:, :m, :m]), edge], [edge.T, by_scores]])
     if D.shape[1] == m:
         return by_scores
-    mixed = jnp.einsum("na,nke->ake", A, D[:, :m, m:]).reshape(len(by_scores), -1)
+    mixed = jnp.einsum("na,nke->ake", X, D[:, :m, m:]).reshape(X.shape[1] * m, -1)
+    if params.intercept is not None:
+        mixed = jnp.vstack([D[:, :m, m:].sum(0), mixed])
     return jnp.block([[by_scores, mixed], [mixed.T, D[:, m:, m:].sum(0)]])
 
 
@@ -79,9 +86,9 @@ def _weighted_grams(A: Array, D: Array) -> Array:
     """Σ (a aᵀ) ⊗ D over rows. D is symmetric, so only its upper triangle is multiplied out."""
     p, m = A.shape[1], D.shape[1]
     if m == 1:
-        return (A * D[:, 0]).T @ A
+        return wide_product((A * D[:, 0]).T, A)
     k, j = np.triu_indices(m)
     pair = np.zeros((m, m), int)
     pair[k, j] = pair[j, k] = np.arange(len(k))
-    grams = jnp.tensordot(D[:, k, j, None] * A[:, None, :], A, (0, 0))
+    grams = wide_product(D[:, k, j].T[:, None, :] * A.T[None], A)
     return grams[pair].transpose(2, 0, 3, 1).reshape(p * m, p * m)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.tree import static
 
 from lincls_jax.aliases import Array
-from lincls_jax.rows.blocks import Rows, Summable, dot
+from lincls_jax.rows.blocks import Rows, Summable, dot, wide_product
 from lincls_jax.rows.counts import membership
 from lincls_jax.rows.stream import Stream
 
@@ -57,12 +57,12 @@ def is_rounding(variance: Any, mean: Any) -> Any:
 
 
 def moments(rows: Summable, n_classes: int, form: Form, pooled: bool = False) -> Moments:
-    if form == "root" and isinstance(rows, Stream) and rows.n_blocks > 1:
+    if form == "root" and isinstance(rows, Stream) and len(rows.X) > 1024:
         # Factorising the Gram matrix is several times faster, and as good if columns are distinct.
         quick, inflation = _factorized(moments(rows, n_classes, "gram", pooled))
         if float(inflation) < 1e5:
             return quick
-    return rows.reduce(_Block(n_classes, form, pooled), combine=merge)
+    return rows.reduce(_Block(n_classes, form, pooled), combine=merge, long=form != "diagonal")
 
 
 def column_moments(rows: Summable, form: Form = "diagonal") -> Moments:
@@ -101,7 +101,7 @@ def _scatter(deviations: Array, form: Form) -> Array:
     if form == "diagonal":
         return (deviations**2).sum(1)
     if form == "gram":
-        return dot(deviations.mT, deviations)
+        return wide_product(deviations.mT, deviations)
     short = max(deviations.shape[2] - deviations.shape[1], 0)
     return jnp.linalg.qr(jnp.pad(deviations, [(0, 0), (0, short), (0, 0)]), mode="r")
 
@@ -119,11 +119,11 @@ class _Block:
         # Measured from one of its own rows, a class's constant column has a scatter of exactly 0.
         anchors = block.X[jnp.argmax(member, axis=1)]
         shifted = block.X - anchors[y]
-        offsets = member @ shifted / jnp.where(counts > 0, counts, 1)[:, None]
+        offsets = wide_product(member, shifted) / jnp.where(counts > 0, counts, 1)[:, None]
         deviations = shifted - offsets[y]
         groups = block.weight[None] if self.pooled else member
         if self.form == "diagonal":
-            scatter = groups @ deviations**2
+            scatter = wide_product(groups, deviations**2)
         else:
             scatter = _scatter(jnp.sqrt(groups)[:, :, None] * deviations[None], self.form)
         return Moments(counts, anchors + offsets, scatter, self.form)

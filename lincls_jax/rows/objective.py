@@ -138,7 +138,9 @@ class RowObjective(Objective):
         return _penalized(jax.value_and_grad, summed, self.penalty, params, self.total_weight)
 
     def hessian(self, params: Params) -> Array:
-        summed = self.rows.reduce(block_hessian, self.model, params)
+        summed = self.rows.reduce(
+            block_hessian, self.model, params, long=is_wide(self.model, params)
+        )
         return _penalized(_flat_hessian, summed, self.penalty, params, self.total_weight)
 
 
@@ -147,6 +149,11 @@ def _penalized(
     derivative: Any, summed: Any, penalty: Partial, params: Params, total: Scalar
 ) -> Any:
     return jax.tree.map(lambda a, b: (a - b) / total, summed, derivative(penalty)(params))
+
+
+def is_wide(model: Likelihood, params: Params) -> bool:
+    """Whether a block's Hessian is large beside the block, and one matrix product of it."""
+    return model.is_linear and params.coef.ndim == 1 and len(params.coef) > 64
 
 
 def norm(tree: Params) -> Scalar:

@@ -33,6 +33,15 @@ def in_parallel(f: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
         yield from pool.map(call, items)
 
 
+def prefetched(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each one made on another core while the last is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 # For `call_once_compiled`. XLA otherwise leaves half of an AVX-512 register idle.
 kernel = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
 

@@ -27,6 +27,9 @@ class Run(NamedTuple):
     status: Scalar
     steps: Scalar
 
+    def solution(self, trace: Any = None, path: Params = None) -> Solution:
+        return Solution(self.here.params, self.here.value, self.status, self.steps, trace, path)
+
 
 def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar | None) -> Run:
     here = objective.at(params)
@@ -51,16 +54,13 @@ def _settle(ruler: Any, run: Run, there: Point, tol: Scalar) -> tuple[Point, Sca
     return here, status, run.steps + taken
 
 
-def _solution(objective: Objective, solver: Solver, start: Run, end: Run, *trace: Any) -> Solution:
+def _concluded(objective: Objective, solver: Solver, start: Run, end: Run) -> Run:
     values = start.here.value, end.here.value
-    status = conclude(end.status, *values, objective.smooth, solver.breakdown)
-    return Solution(end.here.params, end.here.value, status, end.steps, *trace)
+    return end._replace(status=conclude(end.status, *values, objective.smooth, solver.breakdown))
 
 
-def finish(
-    objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar
-) -> Solution:
-    """Take up to `steps` steps and keep no trace. This one also drives a streamed objective."""
+def drive(objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar) -> Run:
+    """Take up to `steps` steps and keep no trace. This loop also drives a streamed objective."""
 
     def unfinished(run: Run) -> Scalar:
         return _unfinished(run.status, run.steps, steps)
@@ -70,7 +70,13 @@ def finish(
         end = repeat(
             objective, unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start
         )
-    return _solution(objective, solver, start, end, None, None)
+    return _concluded(objective, solver, start, end)
+
+
+def finish(
+    objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar
+) -> Solution:
+    return drive(objective, solver, params, steps, tol).solution()
 
 
 @fused
@@ -121,7 +127,7 @@ def run(
         else:
             _, end, slot, trace = lax.while_loop(unfinished, body, carry)
             trace = jax.tree.map(lambda a: a[jnp.minimum(jnp.arange(length), slot)], trace)
-    return _solution(objective, solver, start, end, *trace)
+    return _concluded(objective, solver, start, end).solution(*trace)
 
 
 @jax.custom_batching.custom_vmap

@@ -10,6 +10,7 @@ from scipy.special import expit, log_softmax
 
 import lincls_jax as lc
 from lincls_jax.estimators import likelihood
+from lincls_jax.fitting import auto
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 4)) @ np.tri(4) * [1, 30, 0.01, 5] + [0, 100, 0, -20]
@@ -102,7 +103,7 @@ def test_multiclass_firth_maximises_the_penalised_likelihood():
 @pytest.fixture
 def large(monkeypatch):
     monkeypatch.setattr(likelihood, "_EAGER_WORK", 0)
-    data = lc.data.logistic_truth(rows=4000, features=4)
+    data = lc.data.logistic_truth(rows=100_000, features=4)
     return data, lc.LogisticRegression().fit(data.X, data.y)
 
 
@@ -133,3 +134,31 @@ def test_a_copy_holds_no_rows_and_a_saved_file_holds_the_errors(large, tmp_path)
     fitted.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 10_000
     assert_allclose(lc.load(tmp_path / "model").stderr_, fitted.stderr_, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "features", "correlation"), [(5000, 4, 0.5), (8000, 40, 0.0), (40_000, 40, 0.9)]
+)
+def test_a_fit_guided_by_a_subsample_agrees_with_statsmodels(rows, features, correlation):
+    data = lc.data.logistic_truth(0, rows, features, signal=2, correlation=correlation, shift=50)
+    fitted, theirs = (
+        lc.LogisticRegression().fit(data.X, data.y),
+        sm.Logit(data.y, sm.add_constant(data.X)).fit(disp=0),
+    )
+    copied = copy.deepcopy(fitted)
+    data.X[:] = 0  # A fit of this size does not depend on the caller's array afterwards.
+    assert_allclose([*fitted.intercept_, *fitted.coef_[0]], theirs.params, rtol=1e-6)
+    assert_allclose([fitted.stderr_[0], copied.stderr_[0]], [theirs.bse] * 2, rtol=1e-7)
+    assert_allclose(fitted.log_likelihood_, theirs.llf, rtol=1e-12)
+
+
+@pytest.mark.parametrize("l2", [0.0, 1.0])
+def test_too_many_parameters_for_a_hessian_still_give_the_optimum(l2, monkeypatch):
+    expected = lc.LogisticRegression(l2).fit(X, y2)
+    monkeypatch.setattr(auto, "LARGEST_HESSIAN", 2)
+    fitted = lc.LogisticRegression(l2).fit(X, y2)
+    assert fitted.status_ == "converged"
+    assert_allclose(fitted.coef_, expected.coef_, rtol=1e-6)
+    if not l2:
+        with pytest.warns(lc.SeparationWarning, match="'x3'"):
+            fitted.fit(np.c_[X[:, :3], y2 * (X[:, 3] > -15)], y2)

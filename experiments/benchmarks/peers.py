@@ -1,0 +1,115 @@
+"""Our estimators beside scikit-learn, glum and statsmodels, on the same answers.
+
+python experiments/benchmarks/peers.py [WORD ...] [--figure PATH]
+
+Only workloads whose names hold one of the words are run. Linux is needed for the memory column.
+"""
+
+from timing import extra_memory, machine, measure, timed
+
+# isort: split
+import argparse
+import inspect
+import signal
+import time
+import warnings
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+from workloads import WORKLOADS, mean_log_likelihood
+
+TOLERANCES = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10]
+
+
+def give_up(*_):
+    raise TimeoutError
+
+
+def fastest_peer(workload, X, y, ours):
+    """The best time among the peers that reach our answer, each at its loosest tolerance that does."""
+    best = np.inf, "none agrees"
+    signal.signal(signal.SIGALRM, give_up)
+    for name, peer in workload.peers.items():
+        for options in (
+            [{"tol": tol} for tol in TOLERANCES]
+            if "tol" in inspect.signature(peer).parameters
+            and workload.answer is mean_log_likelihood
+            else [{}]
+        ):
+            call = peer(X, y, **options)
+            signal.setitimer(signal.ITIMER_REAL, min(1.3 * best[0] + 0.1, 120))
+            try:
+                first, result = timed(call)
+            except TimeoutError:
+                break
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            theirs = workload.answer(result, X, y)
+            if workload.answer is mean_log_likelihood:
+                assert theirs - ours < 1e-10, (
+                    f"{name} found a higher likelihood, by {theirs - ours}"
+                )
+            if np.allclose(theirs, ours, rtol=0, atol=workload.within):
+                again = timed(call)[0] if first > 0.3 else measure(call, 0.3)[1]
+                best = min(best, (min(first, again), name))
+                break
+    return best
+
+
+def compare(name, workload):
+    X, y = workload.data()
+    jax.clear_caches()
+    time.sleep(0.2)
+    call = workload.ours(X, y)
+    cold, ours, result = measure(call, 0.5)
+    memory = extra_memory(call) / np.asarray(X).nbytes
+    peer, which = fastest_peer(workload, X, y, workload.answer(result, X, y))
+    required = f"{workload.required:g}×" if workload.required else ""
+    memory = f"{memory:.0%}" if np.asarray(X).nbytes > 3e7 else ""
+    print(
+        f"| {name} | {which} {show(peer)} | {show(ours)} | {peer / ours:.1f}× | {required} | {show(cold)} | {memory} |",
+        flush=True,
+    )
+    return peer / ours
+
+
+def show(seconds):
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
+
+
+def draw(ratios, path):
+    figure = Figure(figsize=(8, 0.8 + 0.22 * len(ratios)), layout="constrained")
+    ax = figure.add_subplot(xscale="log", xlabel="the fastest peer's time ÷ ours")
+    values = np.array(list(ratios.values()))
+    ax.barh(list(ratios), values - 1, left=1, color=np.where(values >= 1, "#0072B2", "#D55E00"))
+    ax.plot(
+        [WORKLOADS[name].required or np.nan for name in ratios],
+        list(ratios),
+        "k|",
+        markersize=11,
+        label="required",
+    )
+    ax.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20], [f"{tick:g}×" for tick in ticks])
+    ax.tick_params(labelsize=8), ax.invert_yaxis(), ax.margins(y=0.01), ax.legend(loc="lower right")
+    figure.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--figure")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(
+        "| workload | fastest peer | ours | ratio | required | first call | extra memory |\n"
+        + "|---" * 7
+        + "|"
+    )
+    chosen = {
+        name: w for name, w in WORKLOADS.items() if any(word in name for word in arguments.words)
+    }
+    ratios = {name: compare(name, workload) for name, workload in chosen.items()}
+    print(machine())
+    if arguments.figure:
+        draw(ratios, arguments.figure)

@@ -1,0 +1,266 @@
+"""The data of the benchmark, and each workload's call on our side and on the peers'."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+from sklearn import discriminant_analysis as da
+from sklearn import linear_model as lm
+from sklearn import naive_bayes as nb
+from sklearn.model_selection import GridSearchCV
+
+import lincls_jax as lc
+
+
+def table(rows, columns, raw=True, n_classes=2, seed=0):
+    """Clean columns are independent standard normals. Raw ones are correlated, scaled and offset."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, columns))
+    for block in np.array_split(X, rows // 2000 + 1) if raw else ():
+        for j in range(1, columns):
+            block[:, j] = 0.9 * block[:, j - 1] + 0.19**0.5 * block[:, j]
+    coef = rng.standard_normal((columns, n_classes)) / columns**0.5
+    y = (X @ coef + rng.gumbel(size=(rows, n_classes))).argmax(1)
+    if raw:
+        X *= rng.permutation(np.geomspace(0.1, 1000, columns))
+        X += rng.uniform(0, 100, columns)
+    return X, y
+
+
+@dataclass
+class Workload:
+    """`ours` and each peer take (X, y) and return a function to time. `answer` reads its result."""
+
+    data: Callable
+    ours: Callable
+    peers: dict[str, Callable]  # One that takes `tol` is tried from loose to tight.
+    required: float | None = None
+    answer: Callable = field(default=lambda fitted, X, y: fitted.predict_proba(X[:1000]))
+    within: float = 1e-6
+
+
+def fit(make, **keywords):
+    return lambda X, y, **tol: lambda: make(**tol).fit(X, y, **keywords)
+
+
+def after_fit(make, method):
+    return lambda X, y: partial(getattr(make().fit(X[:50_000], y[:50_000]), method), X)
+
+
+def mean_log_likelihood(fitted, X, y):
+    if hasattr(fitted, "llf"):
+        return fitted.llf / len(y)
+    if not hasattr(fitted, "coef_") or isinstance(fitted, lc.LikelihoodClassifier):
+        return fitted.log_likelihood_ / len(y)
+    z = np.asarray(X, float) @ np.atleast_2d(fitted.coef_).T + fitted.intercept_
+    z = np.c_[0 * z, z] if z.shape[1] == 1 else z
+    return log_softmax(z, axis=1)[np.arange(len(y)), np.unique(y, return_inverse=True)[1]].mean()
+
+
+def statsmodels(name):
+    def peer(X, y, tol):
+        import statsmodels.api as sm
+
+        model = getattr(sm, name)
+        return lambda: model(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(
+            disp=0, tol=tol, skip_hessian=True
+        )
+
+    return peer
+
+
+def glum(X, y, tol):
+    from glum import GeneralizedLinearRegressor
+
+    return lambda: GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(
+        X, y
+    )
+
+
+def sklearn(solver, **keywords):
+    return lambda X, y, tol: fit(
+        partial(lm.LogisticRegression, C=np.inf, solver=solver, max_iter=10**4), **keywords
+    )(X, y, tol=tol)
+
+
+SKLEARN = {name: sklearn(name) for name in ("newton-cholesky", "lbfgs", "newton-cg")}
+PEERS = SKLEARN | {"glum": glum, "statsmodels": statsmodels("Logit")}
+
+
+def logistic(
+    *shape,
+    required=None,
+    peers=PEERS,
+    change=lambda X, y: (X, y),
+    ours=lc.LogisticRegression,
+    **kind,
+):
+    data = lambda: change(*table(*shape, **kind))  # noqa: E731
+    return Workload(data, fit(ours), peers, required, mean_log_likelihood, 1e-8)
+
+
+def closed(ours, peer, required, shape=(10**6, 50), **keywords):
+    return Workload(
+        partial(table, *shape, n_classes=keywords.pop("n_classes", 2)),
+        fit(ours),
+        {"scikit-learn": fit(peer)},
+        required,
+        **keywords,
+    )
+
+
+def predicting(
+    ours,
+    peer,
+    required,
+    method="predict_proba",
+    shape=(10**6, 50),
+    answer=lambda out, X, y: out[:1000],
+):
+    peers = {"scikit-learn": after_fit(peer, method)}
+    return Workload(partial(table, *shape), after_fit(ours, method), peers, required, answer)
+
+
+def user_logit():
+    import jax.numpy as jnp
+
+    return lc.Model.linear(lambda z, y: y * z - jnp.logaddexp(0, z))
+
+
+def first_of_class_0(X, y):
+    """The first row is a tie, which the two perceptrons treat alike only for class 0."""
+    return X, y ^ y[0]
+
+
+def rare_flag(X, y):
+    X[:, -1] = np.arange(len(y)) % (len(y) // 7) == 11
+    y[X[:, -1] == 1] = np.arange(X[:, -1].sum()) % 2
+    return X, y
+
+
+def searching(make, name, values):
+    return lambda X, y: (
+        lambda: GridSearchCV(make(), {name: values}, scoring="neg_log_loss").fit(X, y)
+    )
+
+
+def in_batches(make):
+    def prepare(X, y):
+        def run():
+            estimator = make()
+            for i in range(0, len(y), 10_000):
+                estimator.partial_fit(X[i : i + 10_000], y[i : i + 10_000], classes=[0, 1])
+            return estimator
+
+        return run
+
+    return prepare
+
+
+def with_summary(X, y):
+    return lambda: (fitted := lc.LogisticRegression().fit(X, y), fitted.summary())[0]
+
+
+def statsmodels_summary(X, y, tol):
+    import statsmodels.api as sm
+
+    return lambda: (
+        fitted := sm.Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol),
+        fitted.bse,
+    )[0]
+
+
+M = 10**6
+LDA = partial(da.LinearDiscriminantAnalysis, solver="lsqr")
+QDA = partial(da.QuadraticDiscriminantAnalysis, tol=0)
+GNB = partial(nb.GaussianNB, var_smoothing=0)
+EXACT = partial(lm.LogisticRegression, solver="newton-cholesky", tol=1e-10)
+PENALTIES = np.geomspace(0.01, 100, 5)
+DECISION = {"answer": lambda fitted, X, y: fitted.decision_function(X[:1000])}
+
+WORKLOADS = {
+    "logistic, 1M × 50, raw": logistic(M, 50, required=5),
+    "logistic, 100k × 500, raw": logistic(100_000, 500, required=5),
+    "logistic, 1M × 50, clean": logistic(M, 50, raw=False, required=2),
+    "logistic, 100k × 500, clean": logistic(100_000, 500, raw=False, required=1.2),
+    "logistic, 10k × 20, raw": logistic(10_000, 20, required=1.5),
+    "logistic, 100 × 2, against scikit-learn": logistic(100, 2, required=1, peers=SKLEARN),
+    "softmax, 200k × 50, 10 classes": logistic(
+        200_000, 50, n_classes=10, required=3, peers=SKLEARN
+    ),
+    "GDA, 1M × 50": closed(lc.GDA, LDA, 3),
+    "Fisher, 1M × 50": closed(lc.FisherLDA, LDA, 3, **DECISION),
+    "QDA, 1M × 50": closed(lc.QDA, QDA, 6),
+    "Gaussian naive Bayes, 1M × 50": closed(lc.GaussianNB, GNB, 3),
+    "Bernoulli naive Bayes, 1M × 50": closed(lc.BernoulliNB, nb.BernoulliNB, 3),
+    "perceptron, 1M × 50, 5 passes": Workload(
+        lambda: first_of_class_0(*table(M, 50, raw=False)),
+        fit(partial(lc.Perceptron, max_iter=5, shuffle=False)),
+        {"scikit-learn": fit(partial(lm.Perceptron, max_iter=5, shuffle=False, tol=None))},
+        1,
+        **DECISION,
+    ),
+    "predict_proba, 1M × 50, logistic": predicting(
+        lc.LogisticRegression, partial(EXACT, C=np.inf), 1
+    ),
+    "predict_proba, 1M × 50, GDA": predicting(lc.GDA, LDA, 1),
+    "predict_proba, 1M × 50, QDA": predicting(lc.QDA, QDA, 2),
+    "predict_proba, 1M × 50, Gaussian naive Bayes": predicting(lc.GaussianNB, GNB, 2),
+    "predict_proba, 1M × 50, Bernoulli naive Bayes": predicting(lc.BernoulliNB, nb.BernoulliNB, 2),
+    # Other shapes and interfaces, with no required ratio.
+    "logistic, 300k × 30, DataFrame, string labels": logistic(
+        300_000,
+        30,
+        peers=SKLEARN,
+        change=lambda X, y: (pd.DataFrame(X), pd.Series(["no", "yes"])[y]),
+    ),
+    "logistic, 300k × 30, float32, clean": logistic(
+        300_000, 30, raw=False, peers=SKLEARN, change=lambda X, y: (X.astype("f4"), y)
+    ),
+    "logistic, 400k × 20, a flag in 7 rows": logistic(400_000, 20, change=rare_flag),
+    "logistic, 2k × 100": logistic(2000, 100),
+    "logistic and summary, 300k × 30": Workload(
+        partial(table, 300_000, 30),
+        with_summary,
+        {"statsmodels": statsmodels_summary},
+        None,
+        mean_log_likelihood,
+        1e-8,
+    ),
+    "probit, 300k × 30": logistic(
+        300_000,
+        30,
+        ours=partial(lc.LikelihoodClassifier, "probit"),
+        peers={"statsmodels": statsmodels("Probit")},
+    ),
+    "a user's logit, 300k × 30": logistic(
+        300_000, 30, ours=partial(lc.LikelihoodClassifier, user_logit())
+    ),
+    "GridSearchCV, 5 × 5 fits, 5k × 20": Workload(
+        partial(table, 5000, 20),
+        searching(lc.LogisticRegression, "l2", PENALTIES),
+        {"newton-cholesky": searching(partial(EXACT, tol=1e-6), "C", 1 / PENALTIES)},
+        answer=lambda search, X, y: search.cv_results_["mean_test_score"],
+    ),
+    "QDA, 200k × 30, 10 classes": closed(lc.QDA, QDA, None, (200_000, 30), n_classes=10),
+    "GDA, 500 × 10": closed(lc.GDA, LDA, None, (500, 10)),
+    "partial_fit, Gaussian naive Bayes, 30 × 10k × 30": Workload(
+        partial(table, 300_000, 30), in_batches(lc.GaussianNB), {"scikit-learn": in_batches(GNB)}
+    ),
+    "predict, 1 × 20, logistic": Workload(
+        partial(table, 5000, 20),
+        lambda X, y: partial(lc.LogisticRegression().fit(X, y).predict, X[:1]),
+        {"scikit-learn": lambda X, y: partial(EXACT(C=np.inf).fit(X, y).predict, X[:1])},
+        answer=lambda out, X, y: out,
+    ),
+    "transform, 1M × 50, Fisher": predicting(
+        lc.FisherLDA,
+        partial(LDA, solver="eigen"),
+        None,
+        "transform",
+        answer=lambda out, X, y: abs(out[:1000] - out[0]),
+    ),
+}
