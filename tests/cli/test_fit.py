@@ -16,9 +16,6 @@ from lincls_jax.fitting.names import MODEL_NAMES
 from lincls_jax.workflows.table.family import ESTIMATORS
 from lincls_jax.workflows.table.fit import fit_table
 
-# scikit-learn 1.10 renames C, and earlier releases know no other name.
-pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
-
 FIT = "fit", "birds.csv", "--target", "nests"
 PEER = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
 

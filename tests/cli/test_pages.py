@@ -15,9 +15,6 @@ import lincls_jax as lc
 from lincls_jax.fitting.names import MODEL_NAMES
 from lincls_jax.workflows.notes.common import EXAM
 
-# scikit-learn 1.10 renames C, and earlier releases know no other name.
-pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
-
 # Points along a path of the page, in pixels.
 ALONG = """path => [0, .2, .4, .6, .8, 1].map(t => path.getPointAtLength(t * path.getTotalLength()))
                                          .map(p => [p.x, p.y])"""

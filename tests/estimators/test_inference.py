@@ -48,8 +48,7 @@ def test_the_summary_agrees_with_statsmodels(estimator, peer, y, errors):
         assert_allclose(summary.table["odds ratio"], np.exp(columns[0]), rtol=1e-7)
 
 
-def test_spector_and_mazzeos_logit_matches_its_published_values():
-    """Greene, Econometric Analysis, gives these for the data that statsmodels ships."""
+def test_spector_and_mazzeos_logit_has_its_well_known_values():
     data = sm.datasets.spector.load_pandas()
     table = lc.LogisticRegression().fit(data.exog, data.endog).summary().table
     assert list(table.index) == ["intercept", "GPA", "TUCE", "PSI"]
