@@ -9,13 +9,13 @@ from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params
 from lincls_jax.fitting.auto import as_fit, fit_auto
-from lincls_jax.fitting.climb import seeded_bfgs
 from lincls_jax.fitting.frame import rough_frame
 from lincls_jax.fitting.problem import Fit, Problem, flatten
-from lincls_jax.rows import RowObjective
+from lincls_jax.inference.curvature import curvature
+from lincls_jax.rows import RowObjective, dot
 from lincls_jax.rows.basis import ridge
 from lincls_jax.rows.threads import call_once_compiled, kernel
-from lincls_jax.solvers import Solution, Status
+from lincls_jax.solvers import BFGS, Solution, Status, finish
 
 
 def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
@@ -41,8 +41,15 @@ def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
 
 @kernel
 def _together(objective: RowObjective, start: Params, factors: Array) -> Solution:
-    def one(factor: Array) -> Solution:
-        own = replace(objective, penalty=Partial(ridge, factor))
-        return seeded_bfgs(own, start, own.hessian(start), 1e-9)
+    """BFGS for each penalty, from its own Hessian at the start. The rows' share is computed once."""
 
-    return jax.vmap(one)(factors)
+    def penalized(factor: Array) -> RowObjective:
+        return replace(objective, penalty=Partial(ridge, factor))
+
+    def solve(factor: Array, whitener: Array) -> Solution:
+        return finish(penalized(factor), BFGS(dot(whitener.T, whitener)), start, 30, 1e-9)
+
+    hessians = jax.vmap(lambda factor: penalized(factor).hessian(start))(factors)
+    # One at a time: batches of factorisations from several threads can deadlock XLA's pool.
+    whiteners = jax.lax.map(lambda hessian: curvature(hessian).whitener, hessians)
+    return jax.vmap(solve)(factors, whiteners)

@@ -13,7 +13,8 @@ from lincls_jax.rows.threads import n_workers
 from lincls_jax.sweeps.groups import Group
 
 _BLOCK = 256  # Rows. A chunk's scores for one block should stay in cache.
-_DENSE = ("auto", "newton", "damped_newton", "fixed_hessian", "bfgs")  # These keep a matrix.
+_FACTORISING = ("newton", "damped_newton", "fixed_hessian")
+_DENSE = (*_FACTORISING, "auto", "bfgs")  # These keep a matrix.
 
 
 class Shape(NamedTuple):
@@ -64,6 +65,7 @@ def shape_of(group: Group) -> Shape:
     """
     on_cpu = jax.default_backend() == "cpu"
     lanes = 2**14 // min(padded_rows(group)[0], _BLOCK) if on_cpu else 2**14
+    lanes = min(lanes, _safe_batch(group)) if on_cpu else lanes
     most = _power_of_two(min(lanes, 2**27 // (working_bytes(group) + kept_bytes(group))))
     if group.solver == "auto" or group.n_settings == 1:
         settings = _share(group.n_settings, _share(group.n_settings, most))
@@ -102,6 +104,18 @@ def working_bytes(group: Group) -> int:
 def chunk_bytes(group: Group, shape: Shape) -> int:
     per_run = working_bytes(group) + 2 * kept_bytes(group)
     return shape.samples * (3 * _sample_bytes(group) + shape.settings * per_run)
+
+
+def _safe_batch(group: Group) -> int:
+    """How many runs may factorise their matrices in one batch.
+
+    jaxlib splits a costly batch over XLA's thread pool, and waits for it on one of the pool's own
+    threads. When every thread waits, the process hangs. A cheap batch, or one matrix, is not split.
+    """
+    work = group.n_params**3 * (group.solver in _FACTORISING)
+    if not (group.model.is_linear or group.model_name.endswith("_nb")):
+        work = max(work, group.n_classes * group.n_features**3)
+    return 50_000 // max(work, 1)
 
 
 def _sample_bytes(group: Group) -> int:

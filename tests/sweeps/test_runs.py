@@ -1,5 +1,7 @@
 """Runs of solvers chosen by name, against plain NumPy."""
 
+import os
+
 import jax
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from scipy.special import expit, log_expit
 import lincls_jax as lc
 from lincls_jax.fitting import names
 from lincls_jax.sweeps.options import read_solver, seeded_solver, split_options
+from lincls_jax.workflows.sweep import plan_sweep
 
 
 @pytest.fixture(scope="module")
@@ -151,3 +154,12 @@ def test_every_option_that_an_optax_optimiser_offers_can_be_traced(name, x64):
 
     assert "learning_rate" in traced
     assert jax.eval_shape(step, traced).shape == (2,)
+
+
+def test_large_factorisations_are_never_batched():
+    """Batches of them on every core at once hang jaxlib, which a test could only wait for."""
+    data = {"source": "logistic_truth", "features": [2, 50]}
+    config = {"data": data, "model": ["logistic", "qda"], "solvers": "newton", "seeds": range(64)}
+    small, _, *large = plan_sweep(config).shapes
+    assert small.samples > 1 or os.cpu_count() >= 64
+    assert large == [(1, 1)] * 2
