@@ -59,6 +59,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _is_likelihood(self) -> bool:
         return True
 
+    def _predictor(self) -> tuple[Model, Any]:
+        """The model and parameters to predict with, if some cheaper ones give the same scores."""
+        return self._model(), self.params_
+
     def _table(self, X: Any) -> Any:
         """X as a matrix or a DataFrame."""
         return inputs.numeric_table(X)
@@ -253,9 +257,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = self._read(X)[1]
         matrix = self._matrix(table, None, training=False)
         unchecked = matrix is table
-        result = class_scores(
-            self._model(), self.params_, matrix, len(self.classes_), output, unchecked
-        )
+        result = class_scores(*self._predictor(), matrix, len(self.classes_), output, unchecked)
         if result.min() < 0 if output == "class" else not np.isfinite(result.min()):
             require_finite(matrix, self._features, allow_nan=not unchecked)
             lost = result < 0 if output == "class" else ~np.isfinite(result.max(axis=1))

@@ -1,8 +1,10 @@
 """The estimators with a full covariance: GDA, QDA and Fisher's discriminant."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
@@ -38,12 +40,6 @@ class _Covariance(ClosedFormClassifier):
             chosen_shrinkage(self._statistics_) if automatic else float(self.shrinkage)
         )
 
-    def _publish_scores(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        """One row for each class; or for two classes, their difference."""
-        if len(coef) == 2:
-            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
-        self.coef_, self.intercept_ = coef, intercept
-
     def _gaussian_rows(self, cholesky: np.ndarray) -> tuple[dict[str, np.ndarray], float]:
         spread = np.broadcast_to(np.linalg.norm(cholesky, axis=-1), self.means_.shape)
         p, n_covariances = (
@@ -54,7 +50,32 @@ class _Covariance(ClosedFormClassifier):
         return rows, len(self.means_) * p + n_covariances * p * (p + 1) / 2
 
 
-class GDA(_Covariance):
+class _Shared(_Covariance):
+    """With one covariance the scores are linear, and are worked out once."""
+
+    def _publish_scores(self, origin: np.ndarray, intercept: np.ndarray, coef: np.ndarray) -> None:
+        """From each class's score (x − origin)·coef + intercept. Two classes need only a difference."""
+        if len(coef) == 2:
+            coef = np.diff(coef, axis=0)
+        self._scores_ = origin, intercept, coef
+        self.coef_ = coef
+        self.intercept_ = (np.diff(intercept) if len(coef) == 1 else intercept) - coef @ origin
+
+    def _predictor(self) -> tuple[Model, Any]:
+        return _LINEAR, self._scores_
+
+
+def _linear_scores(scores: tuple[Array, Array, Array], x: Array) -> Array:
+    origin, intercept, coef = scores
+    if len(coef) == 1:
+        return intercept + jnp.where(jnp.arange(2) == 1, (x - origin) @ coef[0], 0)
+    return intercept + coef @ (x - origin)
+
+
+_LINEAR = replace(gda.model, discriminant=_linear_scores)
+
+
+class GDA(_Shared):
     """Gaussian discriminant analysis with one shared covariance, also known as LDA.
 
     Args:
@@ -77,7 +98,7 @@ class GDA(_Covariance):
         self.covariance_ = self.params_.cholesky @ self.params_.cholesky.T
         origin = self.priors_ @ self.means_
         scores = jax.device_get(_posterior(self.params_, origin))
-        self._publish_scores(scores.coef.T, scores.intercept - origin @ scores.coef)
+        self._publish_scores(origin, scores.intercept, scores.coef.T)
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._gaussian_rows(self.params_.cholesky)
@@ -120,7 +141,7 @@ class QDA(_Covariance):
         return X
 
 
-class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Covariance):
+class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
     """Fisher's discriminant: the directions that best separate the classes' means.
 
     It predicts as `GDA` does, from all the directions, but assumes no distribution and so gives no
@@ -169,11 +190,9 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Covariance):
         self.scalings_ = params.scalings[:, :kept]
         self.explained_variance_ratio_ = params.ratios[:kept] / (params.ratios.sum() or np.inf)
         centroids = (params.means - params.center) @ params.scalings
-        coef = centroids @ params.scalings.T
         with np.errstate(divide="ignore"):
-            self._publish_scores(
-                coef, np.log(params.priors) - (centroids**2).sum(1) / 2 - coef @ params.center
-            )
+            intercept = np.log(params.priors) - (centroids**2).sum(1) / 2
+        self._publish_scores(params.center, intercept, centroids @ params.scalings.T)
 
     @property
     def _n_features_out(self) -> int:

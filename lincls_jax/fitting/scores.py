@@ -9,7 +9,7 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Params
 from lincls_jax.models import Model
-from lincls_jax.models.primitives import log_normalize
+from lincls_jax.models.primitives import log_normalize, normalize
 from lincls_jax.rows import Rows
 from lincls_jax.rows.stream import Stream
 
@@ -57,8 +57,7 @@ class _Predict:
             scores = jnp.where(jnp.isfinite(sums)[:, None], scores, jnp.nan)
         if self.output in ("scores", "class"):
             return scores if self.output == "scores" else best_class(self.model, scores)
-        log_proba = jax.vmap(log_normalize)(scores)
-        return log_proba if self.output == "log_proba" else jnp.exp(log_proba)
+        return jax.vmap(normalize if self.output == "proba" else log_normalize)(scores)
 
 
 def evaluate(

@@ -13,6 +13,7 @@ from lincls_jax.fitting.outcome import SEPARATION_PENALTY, TOL, as_fit, as_separ
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.separation import Separation
 from lincls_jax.rows import Rows
+from lincls_jax.rows.basis import Basis
 from lincls_jax.rows.linear import score
 from lincls_jax.rows.moments import column_moments
 from lincls_jax.solvers import Solution
@@ -26,20 +27,37 @@ def fit_without_hessian(problem: Problem, frame: Frame, l2: float) -> Fit:
         require_finite_start(problem, solution)
         return solution, replace(as_fit(problem, frame, solution), optimum=None)
 
-    if l2 > 0 or frame.basis is None:
+    if frame.basis is None:
         return solve(frame, problem.start, TOL)[1]
-    rows = problem.stream.in_basis(frame.basis)
-    moments = column_moments(rows)
-    spread = np.sqrt(np.asarray(moments.scatter[0]) / problem.total_weight)
-    held, _ = solve(frame.penalized(np.sqrt(1e-3) * spread), problem.start, TOL)
-    free, fit = solve(frame, held.params, TOL)
+    frame, spread = _standardized(problem, frame, l2)
+    # Well below the gradient of a single row, which may be all that a column has.
+    tol = max(min(1e-9, 1e-4 / problem.total_weight), 1e-13)
+    if l2 > 0:
+        return solve(frame, problem.start, tol)[1]
+    held, _ = solve(frame.penalized(np.sqrt(1e-3) * spread), problem.start, tol)
+    free, fit = solve(frame, held.params, tol)
     drift = jax.tree.map(np.subtract, free.params, held.params)
-    if abs(rows.map(_scores, drift)).max() < 1:
+    if abs(problem.stream.in_basis(frame.basis).map(_scores, drift)).max() < 1:
         return replace(fit, steps=int(held.steps + free.steps))
     by_column = abs(drift.coef).reshape(len(spread), -1).max(1)
     moving = np.argsort(-by_column)[: (by_column > by_column.max() / 3).sum()]
-    _, fit = solve(frame.penalized(np.sqrt(SEPARATION_PENALTY) * spread), held.params, TOL / 100)
+    _, fit = solve(frame.penalized(np.sqrt(SEPARATION_PENALTY) * spread), held.params, tol / 1000)
     return as_separated(fit, Separation(False, tuple(moving.tolist()), 0, False))
+
+
+def _standardized(problem: Problem, rough: Frame, l2: float) -> tuple[Frame, np.ndarray]:
+    """L-BFGS, unlike Newton's method, needs exact means and spreads. Also gives the new spreads."""
+    assert rough.basis is not None
+    center, matrix = rough.basis
+    moments = column_moments(problem.stream.in_basis(rough.basis))
+    mean, variance = moments.means[0], moments.scatter[0] / problem.total_weight
+    mean, variance = (mean, variance) if problem.fit_intercept else (0 * mean, variance + mean**2)
+    live = matrix > 0
+    scale = np.sqrt(np.where(live, variance + 4 * l2 * matrix**2 / problem.total_weight, 1))
+    basis = Basis(center + mean / np.where(live, matrix, 1), matrix / scale)
+    return replace(rough, basis=basis).penalized(np.sqrt(l2) * basis.matrix), np.sqrt(
+        variance
+    ) / scale
 
 
 def _scores(block: Rows, params: Params) -> Array:

@@ -48,6 +48,14 @@ def log_normalize(scores: Array) -> Array:
     return jnp.where(jnp.isfinite(scores.max()), normalized, jnp.nan)
 
 
+def normalize(scores: Array) -> Array:
+    """The softmax of the scores. NaN if none is finite."""
+    if len(scores) > 2:
+        return jnp.exp(log_normalize(scores))
+    gap = jnp.where(jnp.isfinite(jnp.maximum(*scores)), scores[1] - scores[0], jnp.nan)
+    return jnp.stack([sigmoid(-gap), sigmoid(gap)])
+
+
 def sum_to_zero_basis(n: int) -> np.ndarray:
     """n × (n − 1) orthonormal columns, each summing to zero (Helmert's contrasts)."""
     k = np.arange(1, n)

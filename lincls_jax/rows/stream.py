@@ -5,7 +5,7 @@ The row count then causes no recompiling, the data is not copied whole, and ever
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from lincls_jax.aliases import Array
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import add, block_rows, power_of_two
+from lincls_jax.rows.blocks import add, block_rows, full_precision, power_of_two
 from lincls_jax.rows.piece import Piece
 from lincls_jax.rows.threads import call_once_compiled, in_parallel, kernel, n_workers
 
@@ -79,7 +79,7 @@ class Stream:
         def total(i: int) -> T:
             return jax.device_get(call_once_compiled(_reduce, job, self._piece(i), args))
 
-        join = _add_on_host if combine is add else jax.jit(combine)
+        join = _add_on_host if combine is add else partial(_combine, job)
         return reduce(join, in_parallel(total, range(len(self.parts))))
 
     def map(self, f: Callable[..., Array], *args: Any) -> np.ndarray:
@@ -169,6 +169,12 @@ class _Job:
 @kernel
 def _reduce(job: _Job, piece: Piece, args: tuple[Any, ...]) -> Any:
     return piece.reduce(job.f, *args, combine=job.combine, long=job.long)
+
+
+@jax.jit
+def _combine(job: _Job, a: T, b: T) -> T:
+    with full_precision():
+        return job.combine(a, b)
 
 
 @kernel
