@@ -81,10 +81,19 @@ class _Pairs:
         used = np.ptp(direction, axis=1) > _SLACK
         used[:first] = True
         by_weight = [j for j in np.argsort(np.ptp(self.guess, axis=1)) if used[j] and j >= first]
+
+        def prune(group: list[int]) -> None:
+            used[group] = False
+            if self._solve(0 * direction, 1e-6 * separated, used) is None:
+                used[group] = True
+                for half in (
+                    (group[: len(group) // 2], group[len(group) // 2 :]) if group[1:] else ()
+                ):
+                    prune(half)
+
         if 1 < len(by_weight) <= _MOST_TO_PRUNE / (self.n_classes - 1):
-            for j in by_weight:
-                used[j] = False
-                used[j] = self._solve(0 * direction, 1e-6 * separated, used) is None
+            prune(by_weight[:-1])
+            prune(by_weight[-1:])
         return tuple(int(j - first) for j in reversed(by_weight) if used[j])
 
     def _solve(self, gain: np.ndarray, least: np.ndarray, used: np.ndarray) -> np.ndarray | None:

@@ -49,6 +49,7 @@ class Stream:
         self.parts = self._shared_parts() if self.shared else _runs(range(n), self.size)
         self.by_column = len(self.parts) > 1 and abs(X.strides[0]) < abs(X.strides[1])
         self._kept: dict[int, Piece] = {}
+        self._spare: list[np.ndarray] = []
 
     def in_basis(self, basis: Basis | None) -> "Stream":
         """The same rows, seen in other coordinates."""
@@ -77,7 +78,7 @@ class Stream:
         job = _Job(f, combine, long)
 
         def total(i: int) -> T:
-            return jax.device_get(call_once_compiled(_reduce, job, self._piece(i), args))
+            return self._call(_reduce, job, i, args)
 
         join = _add_on_host if combine is add else partial(_combine, job)
         return reduce(join, in_parallel(total, range(len(self.parts))))
@@ -86,14 +87,20 @@ class Stream:
         """`f(block, *args)`, which gives one result for each row, in NumPy."""
 
         def of_piece(i: int) -> np.ndarray:
-            piece = self._piece(i)
-            return np.asarray(call_once_compiled(_map, _Job(f), piece, args))[: piece.n_rows]
+            return self._call(_map, _Job(f), i, args)[: len(self.parts[i])]
 
         for i, values in enumerate(in_parallel(of_piece, range(len(self.parts)))):
             if i == 0:
                 out = np.empty((len(self.X), *values.shape[1:]), values.dtype)
             out[_index(self.parts[i])] = values
         return out
+
+    def _call(self, jitted: Any, job: "_Job", i: int, args: Any) -> Any:
+        piece = self._piece(i)
+        result = jax.tree.map(np.asarray, call_once_compiled(jitted, job, piece, args))
+        if i not in self._kept:
+            self._spare.append(piece.cells)  # Filling fresh memory takes twice as long.
+        return result
 
     def _shared_parts(self) -> list[Any]:
         """Equal runs of whole blocks, which need no copy; then the few rows at the two ends."""
@@ -116,7 +123,7 @@ class Stream:
         if self.shared and isinstance(part, range):
             cells, offset = self._view(part.start * p)
         else:
-            cells, offset = aligned(self.size * p + _SLACK, self.dtype), 0
+            cells, offset = self._buffer(), 0
             order: Any = "F" if self.by_column else "C"
             self._fill(cells[: self.size * p].reshape(self.size, p, order=order), self.X[rows])
         y, weight = (
@@ -125,6 +132,12 @@ class Stream:
         )
         shape = self.size, self.block, self.long_block, p, self.by_column
         return Piece(cells, offset, len(part), y, weight, None, *shape)
+
+    def _buffer(self) -> np.ndarray:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return aligned(self.size * self.X.shape[1] + _SLACK, self.dtype)
 
     def _view(self, first: int) -> tuple[np.ndarray, int]:
         """An aligned window of the cells that holds the piece which starts at cell `first`."""
