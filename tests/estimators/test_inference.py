@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 import lincls_jax as lc
-from lincls_jax.estimators import likelihood
+from lincls_jax.estimators import solved
 from lincls_jax.fitting import auto
 
 rng = np.random.default_rng(0)
@@ -101,7 +101,7 @@ def test_multiclass_firth_maximises_the_penalised_likelihood():
 
 @pytest.fixture
 def large(monkeypatch):
-    monkeypatch.setattr(likelihood, "_EAGER_WORK", 0)
+    monkeypatch.setattr(solved, "_EAGER_WORK", 0)
     data = lc.data.logistic_truth(rows=100_000, features=4)
     return data, lc.LogisticRegression().fit(data.X, data.y)
 
@@ -118,7 +118,7 @@ def test_a_large_fit_finds_its_errors_on_first_use_and_not_for_display(large):
 
 
 def test_late_errors_are_refused_once_a_single_cell_has_changed(monkeypatch):
-    monkeypatch.setattr(likelihood, "_EAGER_WORK", 0)
+    monkeypatch.setattr(solved, "_EAGER_WORK", 0)
     data = lc.data.logistic_truth(rows=100_000, features=4)
     fitted = lc.LogisticRegression().fit(data.X, data.y)
     data.X[50_000, 1] += 0.1
