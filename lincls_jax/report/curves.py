@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from lincls_jax.report import style
 from lincls_jax.sweeps.result import PLAIN_ASCENT, Result
@@ -208,13 +209,19 @@ def _loss_scale(ax: Axes, losses: np.ndarray, start: float) -> None:
         ax.set_yscale("log")
         top = min(high, 100 * start) * 1.2
         ax.set_ylim(max(low, top * 1e-16) / 1.1, top)
-        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 1000 * low else (1,)))
+        _plain_ticks(ax.yaxis, top / low)
         if top < 3 * low:
             ax.set_yscale("linear")
-        ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
-        ax.yaxis.set_minor_formatter(NullFormatter())
     elif high > start + 100 * (start - low) > start:
         ax.set_ylim(low - (start - low) / 20, start + 3 * (start - low))
+
+
+def _plain_ticks(axis: Axis, span: float) -> None:
+    """A logarithmic axis of few decades is marked 1, 2, 5, 10."""
+    if span < 1000:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _step_scale(ax: Axes) -> None:
@@ -227,6 +234,7 @@ def _setting_scale(ax: Axes, values: pd.Series) -> None:
     least = values[values > 0].min()
     if values.min() > 0 and values.max() > 10 * least:
         ax.set_xscale("log")
+        _plain_ticks(ax.xaxis, values.max() / least)
     elif values.max() > 10 * least:
         ax.set_xscale("symlog", linthresh=least, linscale=0.5)
         ax.set_xlim(left=values.min() - least / 4)
