@@ -24,10 +24,9 @@ def bounds(train, params, first_gap):
     )
     hessian, digits = A.T * (p * (1 - p)) @ A, np.log(first_gap / GAP)
     slowest = linalg.eigvalsh(hessian, A.T @ A / 4)[0]
-    return {
-        "fixed_hessian": digits / -np.log1p(-slowest) / 2,
-        "conjugate_gradient": np.sqrt(np.linalg.cond(hessian)) * (digits + np.log(4)) / 4,
-    }
+    fixed = digits / -np.log1p(-slowest) / 2
+    conjugate = np.sqrt(np.linalg.cond(hessian)) * (digits + np.log(4)) / 4
+    return {"fixed_hessian": np.ceil(fixed), "conjugate_gradient": np.ceil(conjugate)}
 
 
 def measure(result):

@@ -28,7 +28,7 @@ from lincls_jax.sweeps.options import read_model, read_solver
 
 
 def _several(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def _starts(value: Any) -> list[Any]:
@@ -40,7 +40,7 @@ def _starts(value: Any) -> list[Any]:
 def solvers_by_name(value: Any) -> Any:
     """From a mapping, a name, or a list of names and mappings."""
     pairs: list[tuple[Any, Any]] = []
-    for entry in [] if value is None else _several(value):
+    for entry in _several(value):
         pairs += entry.items() if isinstance(entry, Mapping) else [(str(entry), None)]
     if len(dict(pairs)) < len(pairs):
         raise InputError("Name each solver once, and give lists of values to its options.")

@@ -57,8 +57,15 @@ def _parse(text: str | bytes, what: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         where = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"{what} is not valid YAML{where}: {problem}.") from None
+        raise InputError(f"{what} is not valid YAML{where}: {problem}.{_hint(text)}") from None
     raise InputError(f"{what} expands to more than the limit of {LARGEST_CONFIG:,} values.")
+
+
+def _hint(text: str | bytes) -> str:
+    """For the two faults that an editor does not show."""
+    raw = text.encode() if isinstance(text, str) else text
+    invisible = b"\t" in raw or "\N{NO-BREAK SPACE}".encode() in raw
+    return " Replace its tabs and no-break spaces with plain spaces." * invisible
 
 
 def _size(node: Any, known: dict[int, int]) -> int:

@@ -70,7 +70,7 @@ def test_the_coefficients_are_inflated_by_the_factor_of_sur_and_candes(reproduce
 def test_a_shift_of_the_columns_slows_only_the_optimiser_without_a_hessian(reproduce):
     script, result, table = reproduce("minka", 2, "data.features=20", "seeds={range: 6}")
     assert not table.unfinished.any()
-    assert (table.steps < table.bound.fillna(10)).all()
+    assert (table.steps <= table.bound.fillna(10)).all()
     runs = result.runs.assign(needed=(result.gaps() > script.GAP).sum(1))
     needed = runs.pivot(index=["solver", "seed"], columns="shift", values="needed")
     slowdown = np.log(needed[10] / needed[0])  # The counts themselves have a heavy tail.

@@ -173,6 +173,8 @@ def test_a_file_that_is_no_config_gets_one_line(refused, write):
         "data: iris\nsteps: 5\nsteps: 6": "at line 3: found duplicate key",
         "data: iris\n\tsteps: 5": "not valid YAML at line 2",
         "data: !!python/name:print": "not valid YAML",
+        "data:\N{NO-BREAK SPACE}iris\nsteps: 5": "no-break spaces",
+        "data: iris\nmodel:": "model: Give at least one value",
         "data: &a [*a]": "contains itself",
         bomb("a{0}: &a{0} [*a{1}, *a{1}]\n"): "expands to more than",
         bomb("a{0}: &a{0} {{<<: [*a{1}, *a{1}]}}\n"): "expands to more than",
