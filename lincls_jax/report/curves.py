@@ -153,9 +153,8 @@ def held_out(
     for i, (name, part) in enumerate(split(runs, others, MOST_LINES)):
         look: dict[str, Any] = style.line_style(i) | {"label": style.literal(fill(name, 60))}
         if numeric and part[x].nunique() <= 1 < values.nunique():  # This line has no such axis.
-            ax.axhline(
-                _means_and_errors(part[y], part.model).iloc[0, 0], **look | {"linestyle": ":"}
-            )
+            look["linestyle"] = ":"
+            ax.axhline(_means_and_errors(part[y], part.model).iloc[0, 0], **look)
             continue
         outcome = _means_and_errors(part[y], part[x], sort=numeric)
         places = outcome.index if numeric else [style.literal(v) for v in outcome.index]
