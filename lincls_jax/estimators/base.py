@@ -123,7 +123,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The options, and the fitted state."""
         state: Any = self.__getstate__()
-        return self.get_params(deep=False), {k: v for k, v in state.items() if _is_fitted(k)}
+        options = self.get_params(deep=False)
+        if isinstance(options.get("random_state"), np.random.Generator | np.random.RandomState):
+            options["random_state"] = None
+        return options, {k: v for k, v in state.items() if _is_fitted(k)}
 
     def _restore(self, state: dict[str, Any], model: Model | None) -> None:
         self.__dict__.update(state)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from lincls_jax.data.arrays import refuse_cells, require_finite
+from lincls_jax.data.arrays import refuse_cells, require_finite, some
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.estimators import categories, inputs
+from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.estimators.naive_bayes import Smoothed, warn_of_zero_variances, zero_variances
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model, categorical_nb, mixed_nb
@@ -97,7 +98,17 @@ class CategoricalNB(_WithCategories):
 
 
 _DISTRIBUTIONS = ("gaussian", "bernoulli", "categorical")
-_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+_NUMBERS = (
+    "floating",
+    "integer",
+    "mixed-integer-float",
+    "decimal",
+    "boolean",
+    "empty",
+    "date",
+    "datetime",
+    "period",
+)
 
 
 class NaiveBayes(_WithCategories):
@@ -193,6 +204,8 @@ class NaiveBayes(_WithCategories):
         warn_of_zero_variances(flat & (self.params_.variances > 0), names, problem.classes)
         constant = ~self.params_.binary & (self.params_.variances == 0).all(0)
         self.left_out_ = [names[i] for i in np.flatnonzero(constant)]
+        if self.left_out_:
+            warn(f"Left out {some('column', self.left_out_)} as constant.", DegenerateDataWarning)
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         params, rows = self.params_, {}

@@ -1,12 +1,15 @@
 """What the estimators with a closed form share: mergeable statistics, priors and sampling."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
+from lincls_jax.aliases import Array
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import inputs
 from lincls_jax.estimators.base import Classifier
@@ -18,6 +21,18 @@ from lincls_jax.fitting.closed import (
     gather,
 )
 from lincls_jax.fitting.problem import Problem
+from lincls_jax.models import gda
+
+
+def _linear_scores(scores: tuple[Array, Array, Array], x: Array) -> Array:
+    origin, intercept, coef = scores
+    if len(coef) == 1:
+        return intercept + jnp.where(jnp.arange(2) == 1, (x - origin) @ coef[0], 0)
+    return intercept + coef @ (x - origin)
+
+
+# Its parameters are (origin, intercept, coef), with one row of coef for two classes.
+LINEAR = replace(gda.model, discriminant=_linear_scores)
 
 
 class ClosedFormClassifier(Classifier):

@@ -1,10 +1,8 @@
 """The estimators with a full covariance: GDA, QDA and Fisher's discriminant."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
@@ -12,7 +10,7 @@ from lincls_jax.aliases import Array
 from lincls_jax.data.arrays import require_finite
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs
-from lincls_jax.estimators.closed import ClosedFormClassifier
+from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.fitting.closed import chosen_shrinkage
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model, fisher, gda, qda
@@ -62,17 +60,7 @@ class _Shared(_Covariance):
         self.intercept_ = (np.diff(intercept) if len(coef) == 1 else intercept) - coef @ origin
 
     def _predictor(self) -> tuple[Model, Any]:
-        return _LINEAR, self._scores_
-
-
-def _linear_scores(scores: tuple[Array, Array, Array], x: Array) -> Array:
-    origin, intercept, coef = scores
-    if len(coef) == 1:
-        return intercept + jnp.where(jnp.arange(2) == 1, (x - origin) @ coef[0], 0)
-    return intercept + coef @ (x - origin)
-
-
-_LINEAR = replace(gda.model, discriminant=_linear_scores)
+        return LINEAR, self._scores_
 
 
 class GDA(_Shared):

@@ -38,6 +38,10 @@ def numeric_table(X: Any) -> np.ndarray:
 
 def numeric_column(column: pd.Series) -> np.ndarray:
     """Floats, with NaN for a missing cell. Times are seconds, since 1970 for a date."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif column.dtype == object and pd.api.types.infer_dtype(column) in ("date", "datetime"):
+        column = pd.to_datetime(column, utc=True)
     if column.dtype.kind == "M":
         column = column - pd.Timestamp(0, tz=column.dt.tz and "UTC").as_unit(column.dt.unit)
     if column.dtype.kind == "m":
@@ -46,7 +50,7 @@ def numeric_column(column: pd.Series) -> np.ndarray:
         raise InputError(f"Complex data not supported, as in column {column.name!r}.")
     try:
         return column.to_numpy(float, na_value=np.nan)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise InputError(
             f"Column {column.name!r} is not numeric ({error}). Encode it, as pandas.get_dummies "
             "does, or use NaiveBayes, which takes categories."

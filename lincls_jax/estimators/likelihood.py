@@ -42,7 +42,10 @@ class LikelihoodClassifier(SolvedClassifier):
         self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
         self.solver_options, self.errors, self.random_state = solver_options, errors, random_state
 
-    _advice_if_impossible = "The model's log-likelihood is NaN or −∞ there for all of them."
+    _advice_if_impossible = (
+        "The log-likelihood is −∞ or NaN there, as 0 × log 0 is. Work in logarithms, as "
+        "jax.nn.log_sigmoid does."
+    )
 
     def _declared(self) -> Model | None:
         return self.model if isinstance(self.model, Model) else names.MODELS.get(str(self.model))

@@ -21,6 +21,7 @@ class LogisticRegression(SolvedClassifier):
             optax optimiser takes the textbook's steps on the columns as given.
         learning_rate, solver_options: for a named solver, as in a sweep's config.
         max_iter: the most steps. The default is 1000 for a named solver, and enough for "auto".
+            Firth's fit always runs to the end.
         tol: the gradient size at which a named solver stops; 1e-10 by default.
         errors: "hessian", or "sandwich" for standard errors that do not trust the model.
         random_state: the seed that shuffles mini-batches.
@@ -49,6 +50,6 @@ class LogisticRegression(SolvedClassifier):
     def _optimize(self, problem: Problem, l2: float) -> Fit:
         if not inputs.flag("firth", self.firth):
             return super()._optimize(problem, l2)
-        if self.solver != "auto":
-            raise InputError("firth=True needs solver='auto'.")
+        if self.solver != "auto" or self.learning_rate or self.solver_options:
+            raise InputError("firth=True needs solver='auto', which takes no options.")
         return fit_firth(problem, l2)

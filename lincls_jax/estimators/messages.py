@@ -83,6 +83,14 @@ def _unfinished(problem: Problem, fit: Fit) -> str:
             f"The Hessian is singular: the likelihood has a flat direction, so {names} "
             f"{'is' if len(fit.unidentified) == 1 else 'are'} not identified, or at the edge of the allowed "
             "range. There are no standard errors. Remove the redundancy, or add a penalty."
+            + " A column with a large offset looks redundant too: centre it."
+            * (not problem.model.is_linear)
+        )
+    if fit.trace is None:
+        return (
+            f"The fit did not converge in {fit.steps} steps. Unless max_iter stopped it, the "
+            "log-likelihood has no maximum (is it a loss, with the opposite sign?) or turns NaN in a "
+            "tail, as 0 × log 0 does (jax.nn.log_sigmoid avoids that)."
         )
     if fit.status == Status.DIVERGED:
         return (

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from lincls_jax.data.arrays import refuse_cells, some
 from lincls_jax.errors import listing
 from lincls_jax.estimators import inputs
-from lincls_jax.estimators.closed import ClosedFormClassifier
+from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
@@ -34,6 +34,16 @@ class GaussianNB(ClosedFormClassifier):
 
     def _model(self) -> Model:
         return gaussian_nb.model
+
+    def _predictor(self) -> tuple[Model, Any]:
+        priors, means, variances = self.params_
+        if (variances != variances[0]).any():
+            return super()._predictor()
+        # The squares cancel. Far from the data, subtracting them would leave only rounding.
+        origin = priors @ means
+        coef = (means - origin) / np.where(variances > 0, variances, np.inf)
+        with np.errstate(divide="ignore"):
+            return LINEAR, (origin, np.log(priors) - (coef * (means - origin)).sum(1) / 2, coef)
 
     def _options(self) -> dict[str, Any]:
         shared = inputs.flag("shared_variance", self.shared_variance)

@@ -10,7 +10,7 @@ from lincls_jax.estimators import coefficients, inputs
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting import names
-from lincls_jax.fitting.auto import fit_auto
+from lincls_jax.fitting.auto import fit_auto, fit_limited
 from lincls_jax.fitting.closed import fit_closed_form, gather
 from lincls_jax.fitting.core import nothing_to_penalize
 from lincls_jax.fitting.named import fit_named
@@ -58,10 +58,7 @@ class SolvedClassifier(Classifier):
             )
         if problem.model.closed_form:
             return fit_closed_form(problem, gather(problem))
-        fit = fit_auto(problem, l2)
-        if steps and fit.steps > steps:
-            return fit_named(problem, l2, names.make_solver("damped_newton"), steps, tol)
-        return fit
+        return fit_limited(problem, l2, steps) if steps else fit_auto(problem, l2)
 
     def _named_solver(self) -> Solver:
         options = dict(self.solver_options or {})
@@ -84,7 +81,12 @@ class SolvedClassifier(Classifier):
         fit = self._optimize(problem, l2)
         self._adopt(problem, fit)
         self.n_iter_, self.trace_, self.unidentified_ = fit.steps, fit.trace, list(fit.unidentified)
-        self._facts_ = {"n_rows": problem.total_weight, "l2": l2, "errors": self.errors}
+        self._facts_ = {
+            "n_rows": problem.total_weight,
+            "l2": l2,
+            "errors": self.errors,
+            "firth": getattr(self, "firth", False),
+        }
         if problem.model.is_linear:
             self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
         self._pending_ = problem, fit
@@ -131,8 +133,6 @@ class SolvedClassifier(Classifier):
         options, state = super()._stored()
         if not isinstance(self.solver, str):
             options["solver"] = f"<a {type(self.solver).__name__} that was not saved>"
-        if not isinstance(self.random_state, int | None):
-            options["random_state"] = None
         return options, state
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -154,9 +154,7 @@ class SolvedClassifier(Classifier):
             "Standard errors are sandwich estimates (HC0).": facts["errors"] == "sandwich",
             f"The penalty l2={facts['l2']:g} biases the estimates. Their errors come from the penalised "
             "Hessian, and AIC and BIC count effective parameters.": facts["l2"],
-            "Firth's estimate. The log-likelihood is without the penalty.": getattr(
-                self, "firth", False
-            ),
+            "Firth's estimate. The log-likelihood is without the penalty.": facts["firth"],
         }
         title = coefficients.title(self._spec_, model, self.classes_.tolist())
         shown = tuple(text for text, applies in notes.items() if applies)

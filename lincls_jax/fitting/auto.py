@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from lincls_jax.fitting import climb
+from lincls_jax.fitting.columns import Columns
 from lincls_jax.fitting.diagnosis import require_finite_start, separation
-from lincls_jax.fitting.frame import Columns, Frame, is_trustworthy, rough_frame
+from lincls_jax.fitting.frame import Frame, is_trustworthy, rough_frame
 from lincls_jax.fitting.outcome import SEPARATION_PENALTY, TOL, as_fit, as_separated, from_climb
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.fitting.quick import fit_quickly
@@ -28,14 +29,24 @@ def fit_auto(problem: Problem, l2: float) -> Fit:
     return quick or _careful(problem, frame, l2)
 
 
+def fit_limited(problem: Problem, l2: float, steps: int) -> Fit:
+    """As `fit_auto`; or, if the optimum is more than `steps` away, where Newton's method gets to."""
+    fit = fit_auto(problem, l2)
+    if fit.steps <= steps or len(flatten(problem.start)) > LARGEST_HESSIAN:
+        return fit
+    frame = rough_frame(problem, l2)
+    solution = climb.newton(frame.objective(problem), problem.start, steps, TOL).solution
+    return as_fit(problem, frame, solution) if solution.status == Status.MAX_STEPS else fit
+
+
 def fit_firth(problem: Problem, l2: float) -> Fit:
     rough = rough_frame(problem, l2)
     frame = Columns.of(problem, rough).frame(_factor(rough, l2), problem.total_weight)
     objective, params, steps = frame.objective(problem), problem.start, 0
-    for _ in range(30):
+    for _ in range(60):
         solution = climb.firth_round(objective, params)
         params, steps = solution.params, steps + solution.steps
-        if solution.status != Status.MAX_STEPS:
+        if solution.steps == 0:  # As judged by this point's own Hessian.
             break
     value, _, hessian = climb.value_and_hessian(objective, params)
     fit = as_fit(problem, frame, solution._replace(value=value, steps=steps), hessian)
@@ -51,6 +62,7 @@ def _careful(problem: Problem, rough: Frame, l2: float) -> Fit:
     objective = frame.objective(problem)
     found = climb.newton(objective, problem.start, 200, TOL)
     require_finite_start(problem, found.solution)
+    found = climb.off_saddle(objective, found)
     split = None
     if not found.at_maximum and l2 == 0:
         split = separation(problem, rough, frame.to_user(problem.model, found.peak.params))
@@ -69,6 +81,7 @@ def _general(problem: Problem, frame: Frame) -> Fit:
     objective = frame.objective(problem)
     found = climb.newton(objective, problem.start, 500, TOL)
     require_finite_start(problem, found.solution)
+    found = climb.off_saddle(objective, found)
     fit = from_climb(problem, frame, climb.settle(objective, found, 10))
     split = fit.status != Status.CONVERGED and separation(problem, frame, fit.params)
     return as_separated(fit, split) if split else fit

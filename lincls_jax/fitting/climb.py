@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.inference.curvature import Peak, curvature, diagonal_guess, examine
+from lincls_jax.fitting.problem import flatten, unflatten
+from lincls_jax.inference.curvature import Peak, curvature, diagonal_guess, examine, unit_diagonal
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, RowObjective, dot
 from lincls_jax.rows.threads import call_once_compiled, kernel
@@ -76,6 +78,24 @@ def settle(objective: Objective, climb: Climb, rounds: int) -> Climb:
         if done and (climb.at_maximum or not climb.peak.change < 1e3):
             break
     return climb
+
+
+def off_saddle(objective: Objective, climb: Climb) -> Climb:
+    """From a saddle, try both ways along its rising direction, and keep a maximum if one is found."""
+    if climb.peak.status != Status.SADDLE:
+        return climb
+    scaled, size = unit_diagonal(climb.peak.hessian)
+    rising = np.linalg.eigh(scaled)[1][:, 0] / size
+    here, step = flatten(climb.peak.params), 0.1 * rising / abs(rising).max()
+    starts = (unflatten(here + sign * step, climb.peak.params) for sign in (1, -1))
+    ends = [settle(objective, newton(objective, start, 200, 1e-10), 1) for start in starts]
+
+    def rank(end: Climb) -> tuple[float, float]:
+        # Between mirror images, such as a flip rate of 0.1 or 0.9, the lower scalars are the usual one.
+        scalars = [leaf.item() for leaf in jax.tree.leaves(end.peak.params) if leaf.size == 1]
+        return -round(float(end.solution.value), 10), sum(scalars)
+
+    return min((end for end in ends if end.at_maximum), key=rank, default=climb)
 
 
 def seeded_bfgs(

@@ -35,6 +35,12 @@ def fit_closed_form(
     problem: Problem, statistics: Any, priors: np.ndarray | None = None, **options: Any
 ) -> Fit:
     left_out: Dependencies = {}
+    moments = getattr(statistics, "gaussian", statistics)
+    if options.get("ddof") and moments.scatter.size:
+        pooled = options.get("shared_variance") or (
+            moments.form == "root" and len(moments.scatter) == 1
+        )
+        _require_freedom(moments, options["ddof"], pooled)
     if isinstance(statistics, Moments):
         summary = jax.device_get(_summary(statistics))
         _require_representable(problem, statistics, summary["variance"])
@@ -45,7 +51,7 @@ def fit_closed_form(
                 options["shrinkage"] = chosen_shrinkage(statistics)
             if not np.any(options.get("shrinkage", 0)):
                 left_out = _redundant(problem, statistics, summary)
-                _require_invertible(problem, statistics, left_out, options.get("ddof", 0))
+                _require_invertible(problem, statistics, left_out)
             options["kept"] = ~np.isin(np.arange(len(problem.features)), list(left_out))
     params, total, weight = jax.device_get(_estimate(problem.model, statistics, priors, options))
     return Fit(params, Status.CONVERGED, float(total), float(total / weight), left_out=left_out)
@@ -114,7 +120,7 @@ def _redundant(problem: Problem, data: Moments, summary: dict[str, Any]) -> Depe
     return dependencies(root, magnitude, problem.precision)
 
 
-def _require_invertible(problem: Problem, data: Moments, left_out: Dependencies, ddof: Any) -> None:
+def _require_invertible(problem: Problem, data: Moments, left_out: Dependencies) -> None:
     present = np.flatnonzero(data.counts)
     pooled = len(data.scatter) == 1
     for members in [present] if pooled else present[:, None]:
@@ -132,8 +138,18 @@ def _require_invertible(problem: Problem, data: Moments, left_out: Dependencies,
                 + (f"It rests on too few rows ({counts.sum():g}) for so many columns. " * bool(few))
                 + "Drop those columns, or set shrinkage > 0 (or 'auto')."
             )
-        if counts.sum() <= ddof * len(counts):
-            raise SingularCovarianceError(
-                f"The covariance {whose} rests on a total weight of {counts.sum():g}, too little "
-                f"for ddof={ddof}. Weights are frequencies: scale them up, or set ddof=0."
-            )
+
+
+def _require_freedom(data: Moments, ddof: int, pooled: bool) -> None:
+    """Rows that vary must outweigh `ddof`, or their variance would have no positive divisor."""
+    counts = np.asarray(data.counts)
+    if pooled:
+        freedom = counts.sum() - ddof * (counts > 0).sum()
+        short = freedom <= 0 and data.scatter.any()
+    else:
+        short = ((counts <= ddof) & data.scatter.reshape(*counts.shape, -1).any(-1)).any()
+    if short:
+        raise SingularCovarianceError(
+            f"A variance rests on too little weight for ddof={ddof}. Weights are frequencies: "
+            "scale them up, or set ddof=0."
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
@@ -28,7 +29,19 @@ def objective(
     """
     if not model.penalize and not (isinstance(l2, Real) and l2 == 0):
         raise nothing_to_penalize()
+    if (labels := _values(y)) is not None:
+        valid = (labels % 1 == 0) & (labels >= 0) & (labels < (2 if model.binary else np.inf))
+        if not valid.all():
+            expected = "0 and 1" if model.binary else "0, 1, 2 and so on"
+            raise InputError(f"y must hold the class indices {expected}, not {labels[~valid][0]}.")
+    if (weights := _values(weight)) is not None and not (weights >= 0).all():
+        raise InputError("Weights are frequencies, and cannot be negative or NaN.")
     return _objective(model, X, y, weight, l2)
+
+
+def _values(array: Any) -> np.ndarray | None:
+    """None if they are traced, and so cannot be checked."""
+    return None if array is None or isinstance(array, jax.core.Tracer) else np.asarray(array)
 
 
 def nothing_to_penalize() -> InputError:

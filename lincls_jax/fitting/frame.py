@@ -1,21 +1,18 @@
 """The coordinates in which the `auto` solver works, and the way back to the user's."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import jax
 import numpy as np
 from jax.tree_util import Partial
-from scipy.linalg import solve_triangular
 
 from lincls_jax.aliases import Params
 from lincls_jax.fitting import core
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.inference.columns import Dependencies, dependencies, triangular
+from lincls_jax.inference.columns import Dependencies
 from lincls_jax.models import Model
 from lincls_jax.rows import RowObjective
 from lincls_jax.rows.basis import Basis, ridge
-from lincls_jax.rows.moments import column_moments
 from lincls_jax.rows.objective import norm, scaled_norm
 
 
@@ -83,48 +80,3 @@ def is_trustworthy(frame: Frame) -> bool:
         return True
     center, matrix = frame.basis
     return bool(((matrix > 0) & (abs(center) * matrix < 1e12)).all())
-
-
-@dataclass(frozen=True)
-class Columns:
-    """What a full pass shows of the columns, in the coordinates of a rough frame."""
-
-    rough: Frame
-    root: (
-        np.ndarray
-    )  # R, such that RᵀR is the columns' covariance (their mean product, if no intercept).
-    mean: np.ndarray
-    dependencies: Dependencies
-
-    @staticmethod
-    def of(problem: Problem, rough: Frame) -> "Columns":
-        assert rough.basis is not None
-        data = column_moments(problem.stream.in_basis(rough.basis), "root")
-        mean, root = np.asarray(data.means[0]), np.asarray(data.scatter[0])
-        root = root / np.sqrt(problem.total_weight)
-        magnitude = np.hypot(np.linalg.norm(root, axis=0), mean + np.multiply(*rough.basis))
-        root = root if problem.fit_intercept else np.vstack([root, mean])
-        return Columns(rough, root, mean, dependencies(root, magnitude, problem.precision))
-
-    @property
-    def spread(self) -> np.ndarray:
-        return np.linalg.norm(self.root, axis=0)
-
-    def frame(self, factor: Any, total_weight: float, whiten: bool = True) -> Frame:
-        """A frame with no redundant or nearly collinear columns, under the penalty ½‖factor·coef‖².
-
-        A penalty shares the weight among redundant columns, so then only constant ones go.
-        """
-        assert self.rough.basis is not None
-        center, scale = self.rough.basis
-        left_out = {j: s for j, s in self.dependencies.items() if not (s and np.any(factor))}
-        kept = ~np.isin(np.arange(len(scale)), list(left_out))
-        factor = np.where(kept, factor, 1)
-        stacked = np.vstack([self.root * kept, np.diag(factor / np.sqrt(total_weight))])
-        R, spread = triangular(stacked), np.linalg.norm(stacked, axis=0)
-        if not whiten or (abs(R.diagonal()) > 1e-3 * spread).all():
-            basis = Basis(center, scale * kept)
-            return Frame(Partial(ridge, factor), basis, np.maximum(spread, 1), left_out)
-        inverse = solve_triangular(R, np.eye(len(R)))
-        basis = Basis(center, (scale * kept)[:, None] * inverse)
-        return Frame(Partial(ridge, factor[:, None] * inverse), basis, np.ones(len(R)), left_out)

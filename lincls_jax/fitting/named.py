@@ -11,7 +11,7 @@ from lincls_jax.fitting import climb
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.diagnosis import require_finite_start, separation, unidentified
 from lincls_jax.fitting.frame import rough_frame
-from lincls_jax.fitting.outcome import as_fit
+from lincls_jax.fitting.optimum import Optimum
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
 from lincls_jax.models import Model
@@ -67,9 +67,8 @@ def _judged(problem: Problem, l2: float, fit: Fit, free: Params) -> Fit:
     if found.at_maximum:
         if fit.status != Status.CONVERGED:
             return fit
-        # The errors are those of the maximum, which the fit is within its tolerance of.
-        best = as_fit(problem, frame, found.solution._replace(status=Status.CONVERGED))
-        return replace(fit, optimum=best.optimum)
+        value, _, hessian = climb.value_and_hessian(objective, free)
+        return replace(fit, optimum=Optimum(frame, free, value, hessian))
     split = l2 == 0 and separation(problem, frame, frame.to_user(problem.model, found.peak.params))
     if split and not climb.settle(objective, found, 0 if split.exact else 40).at_maximum:
         return replace(fit, status=Status.SEPARATED, separation=split)

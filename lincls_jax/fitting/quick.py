@@ -40,15 +40,11 @@ def fit_quickly(problem: Problem, frame: Frame) -> Fit | None:
         seen = climb.better_pilot(more, found.peak.params)
     tol *= min(1, abs(2 * float(found.solution.value)) ** 0.5)
     solution, stride = polish(objective, found.peak.params, seen, tol)
-    if (
-        solution.status == Status.CONVERGED and stride > 20 * tol
-    ):  # Some direction is weakly curved.
+    weakly_curved = stride > 20 * tol
+    if solution.status == Status.CONVERGED and weakly_curved:
         solution, stride = polish(objective, solution.params, seen, tol / 1000)
-    return (
-        as_fit(problem, frame, solution)
-        if solution.status == Status.CONVERGED and stride < 1e-3
-        else None
-    )
+    arrived = solution.status == Status.CONVERGED and stride < 1e-3
+    return as_fit(problem, frame, solution) if arrived else None
 
 
 def _has_one_score(problem: Problem) -> bool:

@@ -45,7 +45,8 @@ def screen(model: Model, n_features: int, n_classes: int) -> None:
             f"jnp.where(y == 1, a, b) in place of `if`. ({_first_line(error)})"
         ) from error
     except Exception as error:
-        raise InputError(f"The model's {stage} failed: {_first_line(error)}") from error
+        hint = " (z is one number, unless n_scores makes it a vector.)" * model.is_linear
+        raise InputError(f"The model's {stage} failed: {_first_line(error)}{hint}") from error
     jax.eval_shape(model.squared_norm, start)
     if n_classes > 2:
         _require_more_than_two_classes(model, start, n_features, n_classes)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.rows import Objective, Point, dot
+from lincls_jax.rows import Objective, Point, RowObjective, dot
 from lincls_jax.solvers import DampedNewton, Status, finish
 from lincls_jax.solvers.solver import flat, fused, moved, shaped
 from lincls_jax.solvers.stopping import default_tol
@@ -108,13 +108,15 @@ def _compare(
 
 def verdict(objective: Objective, params: Params) -> Scalar:
     """The status that a run deserves if it stopped here on a small gradient."""
-    tol = default_tol(flat(params).dtype)
+    tol = default_tol(flat(params).dtype) * jnp.clip(abs(objective.value(params)), 1e-6, 1)
     # A loose tolerance may have stopped far out, where a maximum and a slope look alike.
     params = finish(objective, DampedNewton(), params, 100, tol).params
     status = examine(objective, params).status
-    if not objective.concave:
+    if not (isinstance(objective, RowObjective) and objective.concave):
         return status
-    # At zero no row is saturated, so a flat direction there comes from the columns alone.
+    # At zero no row is saturated, so a nearly flat direction there comes from the columns alone.
     at_zero = curvature(objective.hessian(jax.tree.map(jnp.zeros_like, params)))
-    failure = jnp.where(at_zero.definite, Status.SEPARATED.value, Status.SINGULAR.value)
+    distinct = at_zero.inflation < jnp.finfo(tol.dtype).eps ** -0.85 / 100
+    separated = distinct & (objective.penalty(params) == 0)
+    failure = jnp.where(separated, Status.SEPARATED.value, Status.SINGULAR.value)
     return jnp.where(status == Status.CONVERGED.value, status, failure)

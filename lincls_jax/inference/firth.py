@@ -48,7 +48,8 @@ class Firth(Objective):
 
 @fused
 def _log_det_and_inverse(hessian: Array) -> tuple[Scalar, Array]:
-    whitener = curvature(hessian).whitener
+    bend = curvature(hessian)
+    whitener = jnp.where(bend.definite, bend.whitener, jnp.nan)  # A line search then backs off.
     return -jnp.log(whitener.diagonal()).sum(), dot(whitener.T, whitener)
 
 

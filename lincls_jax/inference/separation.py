@@ -39,7 +39,10 @@ def find_separation(
     if not separated.any():
         return None
     exact = pairs.margins(direction).min() > -1e-13 * abs(direction).sum()
-    columns = pairs.needed(direction, separated, first=int(intercept))
+    # A flag that marks the separated rows is a plainer cause than the dummies that complement it.
+    rest = design[~separated.any(axis=1)]
+    flags = (rest == rest[0]).all(axis=0) if len(rest) else None
+    columns = pairs.needed(direction, separated, flags, first=int(intercept))
     complete = bool((separated == pairs.rivals).all())
     return Separation(complete, columns, int(separated.any(axis=1).sum()), bool(exact))
 
@@ -76,8 +79,13 @@ class _Pairs:
                 return total, separated
             total, separated = total + direction, separated | gained
 
-    def needed(self, direction: np.ndarray, separated: np.ndarray, first: int) -> tuple[int, ...]:
+    def needed(
+        self, direction: np.ndarray, separated: np.ndarray, flags: np.ndarray | None, first: int
+    ) -> tuple[int, ...]:
         """Columns that separate the same pairs, the weightiest first, none of which can go."""
+        if flags is not None and flags[first:].any():
+            plainer = self._solve(0 * direction, 1e-6 * separated, flags)
+            direction = direction if plainer is None else plainer
         used = np.ptp(direction, axis=1) > _SLACK
         used[:first] = True
         by_weight = [j for j in np.argsort(np.ptp(self.guess, axis=1)) if used[j] and j >= first]

@@ -66,7 +66,9 @@ class _Mixed:
         means, variances = (jnp.nan_to_num(a[..., 0].T) for a in normal[1:])
         priors, presence = bernoulli_nb.estimate(data.bernoulli, alpha)
         table = categorical_nb.estimate(self.sizes, data.categorical, alpha).probabilities
-        return Params(priors, binary, means, variances * ~binary[None], presence, table)
+        # Smoothing would turn a constant flag into evidence for the commoner class.
+        varies = (data.bernoulli.events.sum(0).reshape(2, -1) > 0).all(0)
+        return Params(priors, binary & varies, means, variances * ~binary[None], presence, table)
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,9 @@ class Model:
     closed_form: ClosedForm | None = None
 
     def __post_init__(self) -> None:
+        for role in "log_likelihood", "init", "constrain":
+            if not callable(f := getattr(self, role)) and (role != "constrain" or f is not None):
+                raise InputError(f"A model's {role} must be a function, not a {type(f).__name__}.")
         names = [self.penalize] if isinstance(self.penalize, str) else self.penalize or ()
         object.__setattr__(self, "penalize", tuple(names))
 
@@ -82,6 +85,10 @@ class Model:
             n_scores: makes z a vector, of length `n_scores(n_classes)`.
             traits: the keyword arguments of `Model`.
         """
+        if not callable(log_prob) or not (constrain is None or callable(constrain)):
+            raise InputError(
+                "log_prob must be a function, and so must constrain, of all of `extra`."
+            )
         return Model(
             _OfScore(log_prob, constrain),
             partial(_zeros, extra, n_scores),

@@ -143,3 +143,52 @@ def test_a_failed_fit_leaves_the_earlier_one_whole():
 def test_bad_options_are_named(estimator, message):
     with pytest.raises(lc.InputError, match=message):
         estimator.fit(X, y)
+
+
+@pytest.mark.parametrize("firth", [False, True])
+def test_a_column_that_is_nearly_a_total_keeps_its_signal(firth):
+    estimator = lc.LogisticRegression(firth=firth)
+    nearly = clone(estimator).fit(X.assign(w=X.u + X.v + 1e-10 * X.w), y)
+    assert nearly.status_ == "converged"
+    # The third column keeps six digits of w.
+    assert_allclose(nearly.log_likelihood_, estimator.fit(X, y).log_likelihood_, rtol=1e-6)
+
+
+def test_a_penalty_shares_the_weight_in_any_units():
+    seconds = 1.7e9 + (1e6 * X.u).round()
+    both = lc.LogisticRegression(1.0).fit(np.c_[seconds, X.v, 1000 * seconds], y)
+    with pytest.warns(lc.DegenerateDataWarning):
+        one = lc.LogisticRegression(1.0).fit(X.assign(u=seconds, w=0), y)
+    assert both.status_ == "converged"
+    assert_allclose(
+        both.coef_[:, [0, 2]], np.outer(one.coef_[:, 0], [1, 1000]) / (1 + 1000**2), rtol=1e-8
+    )
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        lc.GDA(1, 0.1),
+        lc.QDA(1, 0.1),
+        lc.GaussianNB(1),
+        lc.GaussianNB(1, True),
+        lc.NaiveBayes(ddof=1),
+    ],
+    ids=str,
+)
+def test_weights_that_sum_to_one_leave_no_room_for_ddof(estimator):
+    with pytest.raises(ValueError, match="too little weight for ddof=1"):
+        estimator.fit(X, y, np.full(90, 1 / 90))
+
+
+def test_naive_bayes_leaves_out_a_constant_flag():
+    with pytest.warns(lc.DegenerateDataWarning, match="'flag' as constant"):
+        fitted = lc.NaiveBayes().fit(X.assign(flag=0), y > 0)
+    assert_allclose(
+        fitted.predict_proba(X.assign(flag=0)), lc.GaussianNB().fit(X, y > 0).predict_proba(X)
+    )
+
+
+def test_a_placeholder_too_large_to_square_is_named():
+    with pytest.raises(ValueError, match="Column 'v' holds values over 1e60"):
+        lc.LogisticRegression().fit(spoiled(1e200), y)

@@ -170,3 +170,20 @@ def test_naive_bayes_takes_new_categories_in_later_batches():
 def test_naive_bayes_refuses_numbers_with_a_stray_word():
     with pytest.raises(lc.InputError, match=r"'size' mixes types.*'12kg'"):
         lc.NaiveBayes().fit(MIXED.assign(size=["12kg", *X[1:, 2]]), y)
+
+
+def test_max_iter_limits_the_auto_solver_in_any_units(reference):
+    with pytest.warns(ConvergenceWarning, match="in 3 steps"):
+        fitted = lc.LogisticRegression(max_iter=3).fit(exam.X * [1, 1e-6] + [1.7e9, 0], exam.y)
+    assert_allclose(
+        -fitted.log_likelihood_ / 100, reference["newton_from_zero"]["cost"][3], rtol=1e-6
+    )
+
+
+def test_shared_variances_keep_the_scores_linear_far_from_the_data():
+    scores = (
+        lc.GaussianNB(shared_variance=True)
+        .fit(exam.X, exam.y)
+        .decision_function([[1e12, 0], [1e17, 0]])
+    )
+    assert_allclose(scores[1] / scores[0], 1e5, rtol=1e-9)

@@ -78,11 +78,16 @@ def test_firth_on_a_two_by_two_table_adds_a_half_to_each_cell():
     assert_allclose(fitted.stderr_[0] ** 2, np.cumsum(1 / ([17, 7] * p * (1 - p))), rtol=1e-8)
 
 
-def test_firths_modified_score_is_zero_on_separated_data():
-    y = (X[:, 0] > 0) * 1
-    A, h = sm.add_constant(X), lc.LogisticRegression(firth=True).fit(X, y).predict_proba(X)[:, 1]
-    leverage = (np.linalg.qr(A * np.sqrt(h * (1 - h))[:, None])[0] ** 2).sum(1)
-    assert_allclose((y - h + leverage * (0.5 - h)) @ A / abs(A).sum(0), 0, atol=1e-10)
+@pytest.mark.parametrize("weight", [1, 1000, 1e8])
+def test_firths_modified_score_is_zero_on_separated_data(weight):
+    y, A = (X[:, 0] > 0) * 1, sm.add_constant(X)
+    fitted = lc.LogisticRegression(firth=True).fit(X, y, weight)
+    miss, h = fitted.predict_proba(X).T
+    leverage = (np.linalg.qr(A * np.sqrt(h * miss)[:, None])[0] ** 2).sum(1)
+    score = weight * np.where(y, miss, -h) + leverage * (0.5 - h)
+    assert fitted.status_ == "converged"
+    # The tolerance is per unit of weight, so in standard errors it grows with the weight's root.
+    assert_allclose(score @ A / abs(A).sum(0), 0, atol=1e-10 * weight**0.5)
 
 
 def test_multiclass_firth_maximises_the_penalised_likelihood():

@@ -221,3 +221,20 @@ def test_a_model_that_was_also_jitted_in_float32_still_fits():
     expected = lc.LogisticRegression(fit_intercept=False).fit(Z * scale, y)
     assert_allclose(fitted.params_, expected.coef_[0], rtol=1e-9)
     assert_allclose(fitted.summary().table["std err"], expected.stderr_[0, 1:], rtol=1e-9)
+
+
+def test_auto_leaves_a_saddle_at_the_start_for_a_maximum():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = (rng.logistic(size=2000) < X @ [4, -3]) ^ (rng.random(2000) < 0.1)
+    from_half = lc.LikelihoodClassifier(lc.Model.linear(flipped, 0.0, jax.nn.sigmoid)).fit(X, y)
+    assert_allclose(
+        flatten(from_half.params_),
+        flatten(lc.LikelihoodClassifier(FLIP).fit(X, y).params_),
+        rtol=1e-7,
+    )
+
+
+def test_a_loss_in_place_of_a_likelihood_is_suspected():
+    with pytest.warns(ConvergenceWarning, match="is it a loss"):
+        lc.LikelihoodClassifier(lc.Model.linear(lambda z, y: -logit(z, y))).fit(X, y)

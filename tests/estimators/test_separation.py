@@ -159,3 +159,9 @@ def test_five_rows_in_400_000_are_enough_for_quasi_separation():
         lc.SeparationWarning, match="'x3' .quasi-complete separation, for 5 of 400,000"
     ):
         lc.LogisticRegression().fit(*spoil("a flag in 5 rows, all of one class"))
+
+
+def test_among_a_full_set_of_dummies_the_separating_one_is_named():
+    dummies = pd.get_dummies(np.repeat(["a", "b", "c", "rare"], [30, 30, 30, 10]))
+    with pytest.warns(lc.SeparationWarning, match="by column 'rare'"):
+        lc.LogisticRegression().fit(dummies, y * ~dummies.rare)

@@ -54,3 +54,22 @@ def test_the_perceptron_converges_only_on_separable_data():
     options = {"solver": "stochastic_ascent", "model": lc.models.perceptron.model}
     assert status(Z, (Z.sum(1) > 0) * 1, **options) == "converged"
     assert status(Z, y, **options) == "max_steps"
+
+
+@pytest.mark.parametrize(
+    ("X", "labels", "weight", "l2"),
+    [
+        (Z * [10, 1] + [2000, 0], y, np.ones(100), 0.0),
+        (exam.X[::-1] / 20, y, np.where(y, 1e-5, 1), 0.0),
+        (Z, Z.sum(1) > 0, np.ones(100), 1e-6),
+    ],
+    ids=["years", "rare events", "a slight penalty"],
+)
+def test_float32_raises_no_false_alarm_of_separation(X, labels, weight, l2):
+    objective = lc.objective(logistic, X.astype("float32"), labels * 1, weight, l2)
+    assert lc.solve(objective, logistic.init(2, 2)).status != lc.Status.SEPARATED
+
+
+def test_labels_that_are_not_class_indices_are_refused():
+    with pytest.raises(lc.InputError, match="class indices 0 and 1, not 2"):
+        lc.objective(logistic, Z, y + 1)
