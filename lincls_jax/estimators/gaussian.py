@@ -1,5 +1,6 @@
 """The estimators with a full covariance: GDA, QDA and Fisher's discriminant."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -118,6 +119,10 @@ class QDA(_Covariance):
     def _publish(self, problem: Problem) -> None:
         super()._publish(problem)
         self.covariance_ = self.params_.cholesky @ self.params_.cholesky.mT
+        self._scores_ = tuple(jax.device_get(_whitened(self.params_)))
+
+    def _predictor(self) -> tuple[Model, Any]:
+        return _QUADRATIC, qda.Whitened(*self._scores_)
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._gaussian_rows(self.params_.cholesky)
@@ -127,6 +132,10 @@ class QDA(_Covariance):
         for k, (mean, cholesky) in enumerate(zip(self.means_, self.params_.cholesky, strict=True)):
             X[y == k] = mean + X[y == k] @ cholesky.T
         return X
+
+
+_whitened = jax.jit(qda.whitened)
+_QUADRATIC = replace(qda.model, discriminant=qda.scores)
 
 
 class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):

@@ -84,5 +84,7 @@ class Columns:
         order = np.argsort(-abs(effects).max(1))  # QR is accurate for graded rows in this order.
         Q, R = np.linalg.qr(effects[order])
         mix = np.zeros((p, p))
-        mix[np.ix_(rows[order], own)] = solve_triangular(R, Q.T).T / factor[rows[order], None]
+        mix[np.ix_(rows[order], np.array(own, int))] = (
+            solve_triangular(R, Q.T).T / factor[rows[order], None]
+        )
         return mix

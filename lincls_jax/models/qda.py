@@ -1,5 +1,6 @@
 """Quadratic discriminant analysis: y ~ Categorical(π), and x | y ~ N(μ_y, Σ_y)."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints, gaussian, gda
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.rows import Summable
+from lincls_jax.rows.blocks import dot, one_by_one
 from lincls_jax.rows.moments import Moments, merge, moments
 
 
@@ -19,9 +21,26 @@ class Params(NamedTuple):
     cholesky: Any  # (classes, features, features), lower: Σₖ = LₖLₖᵀ
 
 
+class Whitened(NamedTuple):
+    """The parameters with each factor inverted, which is what scoring a row needs."""
+
+    means: Any
+    whiteners: Any
+    constants: Any  # log πₖ − ½ log det 2πΣₖ
+
+
+def whitened(params: Params) -> Whitened:
+    constants = jnp.log(params.priors) - jax.vmap(gaussian.log_normalizer)(params.cholesky)
+    return Whitened(params.means, one_by_one(gaussian.whitener, params.cholesky), constants)
+
+
+def scores(classes: Whitened, x: Array) -> Array:
+    white = jax.vmap(dot)(classes.whiteners, x[None] - classes.means)
+    return classes.constants - (white**2).sum(1) / 2
+
+
 def discriminant(params: Params, x: Array) -> Array:
-    densities = jax.vmap(gaussian.log_density, (None, 0, 0))(x, params.means, params.cholesky)
-    return jnp.log(params.priors) + densities
+    return scores(whitened(params), x)
 
 
 def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
@@ -48,14 +67,14 @@ def estimate(
     data: Moments, ddof: Scalar = 0, shrinkage: Scalar = 0.0, kept: Array | None = None
 ) -> Params:
     """π̂ₖ = nₖ/n, μ̂ₖ is the class mean, and Σ̂ₖ is its scatter over nₖ − ddof."""
-    factors = jax.vmap(gaussian.covariance_factor, (0, 0, 0, None, None))
+    factor = partial(gaussian.covariance_factor, variance=data.variance, kept=kept)
     shrinkage = jnp.broadcast_to(shrinkage, data.counts.shape)
-    cholesky = factors(data.scatter, data.counts - ddof, shrinkage, data.variance, kept)
+    cholesky = one_by_one(factor, data.scatter, data.counts - ddof, shrinkage)
     return Params(data.counts / data.counts.sum(), data.means, cholesky)
 
 
 def summed(params: Params, data: Moments) -> Scalar:
-    densities = jax.vmap(gaussian.summed_log_density)(params.cholesky, data.scatter, data.counts)
+    densities = one_by_one(gaussian.summed_log_density, params.cholesky, data.scatter, data.counts)
     seen = jnp.where(data.counts > 0, densities, 0).sum()
     return gaussian.summed_log_prior(params.priors, data.counts) + seen
 

@@ -17,8 +17,6 @@ from lincls_jax.report.curves import faceted
 from lincls_jax.report.page import Code, Picture, Section, Table, write_page
 from lincls_jax.sweeps.result import Result
 
-__all__ = ["best_table", "faceted", "write_sweep_report"]
-
 _MOST_ROWS = 100
 _SHOWN = ["status", "steps", "log_likelihood", "test_log_likelihood", "test_error", "excess_error"]
 _BANDS = " With several seeds or folds, a line is their median and its band holds 80% of them."

@@ -48,6 +48,17 @@ def wide_product(wide: Array, X: Array) -> Array:
     return dot(lax.optimization_barrier(wide), X)
 
 
+def one_by_one(f: Callable[..., T], *stacks: Any) -> T:
+    """`vmap` for a function that factorises a matrix.
+
+    jaxlib 0.10 hands a batch of factorisations to XLA's thread pool, and waits on one of that
+    pool's threads. If every thread does so at once, the process hangs.
+    """
+    if len(stacks[0]) == 1:
+        return jax.vmap(f)(*stacks)
+    return lax.map(lambda each: f(*each), stacks)
+
+
 def add(a: T, b: T) -> T:
     return jax.tree.map(jnp.add, a, b)
 

@@ -1,6 +1,7 @@
 """Each class's count, mean and scatter in one pass, accurate whatever the columns' offsets."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax.tree import static
 
 from lincls_jax.aliases import Array
-from lincls_jax.rows.blocks import Rows, Summable, dot, wide_product
+from lincls_jax.rows.blocks import Rows, Summable, dot, one_by_one, wide_product
 from lincls_jax.rows.counts import membership
 from lincls_jax.rows.stream import Stream
 
@@ -75,7 +76,7 @@ def _factorized(data: Moments) -> tuple[Moments, Array]:
     """The same moments in root form, and the factor by which that magnifies rounding."""
     diagonal = data.within_diagonal
     constant = jax.vmap(jnp.diag)(diagonal == 0)
-    root = jnp.linalg.cholesky(data.scatter + constant).mT
+    root = one_by_one(jnp.linalg.cholesky, data.scatter + constant).mT
     inflation = (diagonal / jnp.diagonal(root, axis1=1, axis2=2) ** 2).max()
     inflation = jnp.where(jnp.isfinite(root).all(), inflation, jnp.inf)
     return replace(data, scatter=root - constant, form="root"), inflation
@@ -103,7 +104,8 @@ def _scatter(deviations: Array, form: Form) -> Array:
     if form == "gram":
         return wide_product(deviations.mT, deviations)
     short = max(deviations.shape[2] - deviations.shape[1], 0)
-    return jnp.linalg.qr(jnp.pad(deviations, [(0, 0), (0, short), (0, 0)]), mode="r")
+    tall = jnp.pad(deviations, [(0, 0), (0, short), (0, 0)])
+    return one_by_one(partial(jnp.linalg.qr, mode="r"), tall)
 
 
 @dataclass(frozen=True)

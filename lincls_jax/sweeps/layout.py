@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from lincls_jax.rows.blocks import padded_size
+from lincls_jax.rows.blocks import padded_size, power_of_two
 from lincls_jax.rows.threads import n_workers
 from lincls_jax.sweeps.groups import Group
 
@@ -66,7 +66,7 @@ def shape_of(group: Group) -> Shape:
     on_cpu = jax.default_backend() == "cpu"
     lanes = 2**14 // min(padded_rows(group)[0], _BLOCK) if on_cpu else 2**14
     lanes = min(lanes, _safe_batch(group)) if on_cpu else lanes
-    most = _power_of_two(min(lanes, 2**27 // (working_bytes(group) + kept_bytes(group))))
+    most = power_of_two(min(lanes, 2**27 // (working_bytes(group) + kept_bytes(group))))
     if group.solver == "auto" or group.n_settings == 1:
         settings = _share(group.n_settings, _share(group.n_settings, most))
     else:
@@ -74,7 +74,7 @@ def shape_of(group: Group) -> Shape:
         settings = min(most, 8 * _share(for_each_core, 8))
     per_core = _share(group.n_samples, n_workers())
     samples = min(most // settings, 2**23 // _sample_bytes(group), 2 * per_core - 1)
-    return Shape(_power_of_two(samples), settings)
+    return Shape(power_of_two(samples), settings)
 
 
 def padded_rows(group: Group) -> tuple[int, int]:
@@ -109,7 +109,7 @@ def chunk_bytes(group: Group, shape: Shape) -> int:
 def _safe_batch(group: Group) -> int:
     """How many runs may factorise their matrices in one batch.
 
-    jaxlib splits a costly batch over XLA's thread pool, and waits for it on one of the pool's own
+    jaxlib 0.10 splits a costly batch over XLA's thread pool, and waits for it on one of the pool's own
     threads. When every thread waits, the process hangs. A cheap batch, or one matrix, is not split.
     """
     work = group.n_params**3 * (group.solver in _FACTORISING)
@@ -132,8 +132,3 @@ def _filled(places: range, size: int) -> np.ndarray:
 
 def _share(count: int, parts: int) -> int:
     return -(-count // parts)
-
-
-def _power_of_two(limit: int) -> int:
-    """The largest one up to the limit, and at least 1."""
-    return 1 << max(int(limit).bit_length() - 1, 0)

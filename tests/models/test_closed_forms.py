@@ -1,5 +1,8 @@
 """Each closed form against its own likelihood or ratio."""
 
+import re
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -73,3 +76,18 @@ def test_gdas_linear_discriminant_gives_the_posterior_of_its_likelihood():
     params = model.fit(lc.Rows.of(real, y, w), 3)
     plain = lc.Model(model.log_likelihood, model.init)
     assert_allclose(model.log_proba(params, real, 3), plain.log_proba(params, real, 3), rtol=1e-9)
+
+
+@pytest.mark.parametrize("model", [models.gda.model, models.qda.model, models.fisher.model])
+def test_matrices_are_factorised_one_at_a_time_since_a_batch_can_hang(model):
+    def fit_and_score(X):
+        rows = replace(lc.Rows.of(X, y), block=32)
+        params, statistics = model.fit(rows, 3), model.closed_form.statistics(rows, 3)
+        return model.class_scores(params, X, 3), model.closed_form.log_likelihood(
+            params, statistics
+        )
+
+    calls = re.findall(
+        r"@lapack.*: \(tensor<([\dx]+)xf64", jax.jit(fit_and_score).lower(real).as_text()
+    )
+    assert calls and [shape for shape in calls if re.match(r"3x\d+x", shape)] == []
