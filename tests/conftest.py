@@ -5,15 +5,21 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import jax
 import pytest
 
-# Most of the time goes on compiling. Workers and subprocesses inherit one cache, for this run only.
+from lincls_jax.cli.process import compile_quickly
+
+# Most of the time goes on compiling. JAX_DISABLE_MOST_OPTIMIZATIONS=0 tests optimised code instead.
+if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") is None:
+    compile_quickly()
+# Workers and subprocesses inherit one cache, for this run only.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="lincls-tests-")
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
-jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+import jax  # It reads those settings now.
+
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 

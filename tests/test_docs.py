@@ -29,7 +29,8 @@ def run(page):
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "lc" in run(page)
+    assert "lincls_jax" in "".join(examples(page))
+    run(page)
 
 
 def test_the_tutorial_finds_the_slip_and_the_flip_rate(tmp_path, monkeypatch, capsys):

@@ -67,10 +67,16 @@ def compare(name, workload):
     peer, which = fastest_peer(workload, X, y, workload.answer(result, X, y))
     required = f"{workload.required:g}×" if workload.required else ""
     memory = f"{memory:.0%}" if np.asarray(X).nbytes > 3e7 else ""
-    print(
-        f"| {name} | {which} {show(peer)} | {show(ours)} | {peer / ours:.1f}× | {required} | {show(cold)} | {memory} |",
-        flush=True,
+    cells = (
+        name,
+        f"{which} {show(peer)}",
+        show(ours),
+        f"{peer / ours:.1f}×",
+        required,
+        show(cold),
+        memory,
     )
+    print(f"| {' | '.join(cells)} |", flush=True)
     return peer / ours
 
 

@@ -45,15 +45,20 @@ class Optax(Scheduled):
     key: Array | None = None
 
     def init(self, objective: Objective, here: Point) -> State:
-        return self._transformation(0).init(here.params)
+        return self._transformation(0).init(_as_vectors(here.params))
 
     def step(
         self, objective: Objective, here: Point, state: State, t: Scalar
     ) -> tuple[Point, State]:
         def update(batch: Objective, point: Point, state: State) -> tuple[Params, State]:
-            loss = as_loss(batch, point)
-            change, new = self._transformation(t).update(loss["grad"], state, point.params, **loss)
-            return optax.apply_updates(point.params, change), optax.tree.cast_like(new, state)
+            def restored(vectors: Params) -> Params:
+                return jax.tree.map(lambda v, p: v.reshape(p.shape), vectors, point.params)
+
+            params, loss = _as_vectors(point.params), as_loss(batch, point)
+            gradient = _as_vectors(loss["grad"])
+            extra = loss | {"grad": gradient, "value_fn": lambda v: loss["value_fn"](restored(v))}
+            change, new = self._transformation(t).update(gradient, state, params, **extra)
+            return restored(optax.apply_updates(params, change)), optax.tree.cast_like(new, state)
 
         if self.batch_size is None:
             params, state = update(objective, here, state)
@@ -78,3 +83,8 @@ class Optax(Scheduled):
             keywords["key"] = 0 if self.key is None else self.key
         # Every optimiser's first argument is its learning rate, or the cap on it.
         return optax.with_extra_args_support(make(self.rate(t), **keywords))
+
+
+def _as_vectors(tree: Params) -> Params:
+    """Some optimisers, such as SM3, fail on a scalar leaf like the intercept."""
+    return jax.tree.map(jax.numpy.atleast_1d, tree)
