@@ -13,10 +13,9 @@ from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.models import Model
 from lincls_jax.rows import Linear, Point, RowObjective, Rows
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import power_of_two
+from lincls_jax.rows.blocks import aligned, power_of_two
 from lincls_jax.rows.moments import Moments, column_moments, is_rounding, merge
 from lincls_jax.rows.objective import norm
-from lincls_jax.rows.stream import aligned
 from lincls_jax.rows.threads import kernel, prefetched
 from lincls_jax.solvers import Status, StochasticAscent
 from lincls_jax.solvers.solver import State

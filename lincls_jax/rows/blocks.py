@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from lincls_jax.aliases import Array, Scalar
 
 T = TypeVar("T")
+ALIGNMENT = 64  # On a CPU, JAX shares a NumPy buffer only if it starts at a multiple of this.
 
 window = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
@@ -43,8 +44,6 @@ def dot(a: ArrayLike, b: ArrayLike) -> Array:
 
 def wide_product(wide: Array, X: Array) -> Array:
     """A product over rows. The barrier stops XLA from folding in a transpose, which is slower."""
-    if X.shape[:-1] == (1,):
-        return wide * jnp.broadcast_to(X, (*wide.shape[:-1], X.shape[1]))
     return dot(lax.optimization_barrier(wide), X)
 
 
@@ -61,6 +60,12 @@ def one_by_one(f: Callable[..., T], *stacks: Any) -> T:
 
 def add(a: T, b: T) -> T:
     return jax.tree.map(jnp.add, a, b)
+
+
+def aligned(length: int, dtype: Any) -> np.ndarray:
+    """An empty array that JAX can use without a copy."""
+    spare = np.empty(length + ALIGNMENT, dtype)
+    return spare[-spare.ctypes.data % ALIGNMENT // spare.itemsize :][:length]
 
 
 def power_of_two(limit: int) -> int:
@@ -117,7 +122,7 @@ class Rows:
         """NumPy rows of positive weight, filled up to `size` so that nearby counts share code."""
 
         def fill(array: Any, filler: Any) -> Any:
-            out = np.empty((size, *array.shape[1:]), array.dtype)
+            out = aligned(size * array[0].size, array.dtype).reshape(size, *array.shape[1:])
             out[: len(array)], out[len(array) :] = array, filler
             return out
 

@@ -42,9 +42,10 @@ def value_and_grad(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Scal
     )
     total = partial(_total, block)
     by_intercept = None if params.intercept is None else total(by_score)
-    by_coef = wide_product(by_score.reshape(len(by_score), -1).T, block.X).T.reshape(
-        params.coef.shape
-    )
+    if len(by_score) == 1:  # Without a matrix product, XLA fuses this into the update.
+        by_coef = jax.vmap(lambda x: x * by_score[0])(block.X[0])
+    else:
+        by_coef = (by_score.T @ block.X).T
     return total(values), Linear(by_intercept, by_coef, jax.tree.map(total, by_extra))
 
 

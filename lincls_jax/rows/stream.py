@@ -14,13 +14,12 @@ import numpy as np
 
 from lincls_jax.aliases import Array
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import add, block_rows, full_precision, power_of_two
+from lincls_jax.rows.blocks import ALIGNMENT, add, aligned, block_rows, full_precision, power_of_two
 from lincls_jax.rows.piece import Piece
 from lincls_jax.rows.threads import call_once_compiled, in_parallel, kernel, n_workers
 
 T = TypeVar("T")
 
-_ALIGNMENT = 64  # On a CPU, JAX shares a NumPy buffer only if it starts at a multiple of this.
 _SLACK = 16  # Cells, and so rows, within which an aligned address can be found.
 _COPIED_CELLS = 2**20  # The most in a piece that is a copy.
 
@@ -143,7 +142,7 @@ class Stream:
         """An aligned window of the cells that holds the piece which starts at cell `first`."""
         cells, length = self.X.reshape(-1), self.size * self.X.shape[1] + _SLACK
         start = min(first, len(cells) - length)
-        start -= (cells.ctypes.data + start * cells.itemsize) % _ALIGNMENT // cells.itemsize
+        start -= (cells.ctypes.data + start * cells.itemsize) % ALIGNMENT // cells.itemsize
         return cells[start : start + length], first - start
 
     def _fill(self, out: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -159,12 +158,6 @@ def _runs(rows: Any, size: int) -> list[Any]:
 
 def _index(part: Any) -> Any:
     return slice(part.start, part.stop) if isinstance(part, range) else part
-
-
-def aligned(length: int, dtype: Any) -> np.ndarray:
-    """An empty array that JAX can use without a copy."""
-    spare = np.empty(length + _SLACK, dtype)
-    return spare[-spare.ctypes.data % _ALIGNMENT // spare.itemsize :][:length]
 
 
 def _add_on_host(a: T, b: T) -> T:

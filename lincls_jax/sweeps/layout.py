@@ -50,7 +50,8 @@ class Chunk:
         """Rows per block. Slicing a block copies it, so light runs take modest data in one."""
         n_runs = self.shape.samples * self.shape.settings
         light = self.group.model.is_linear and self.group.solver not in _DENSE
-        return default if n_runs <= 4 else n_rows if light and n_rows * n_runs <= 2**19 else _BLOCK
+        cached = n_rows * n_runs <= 2**19 and n_rows * self.group.n_features <= 2**20
+        return default if n_runs <= 4 else n_rows if light and cached else _BLOCK
 
 
 def chunks_of(group: Group, shape: Shape) -> Iterator[Chunk]:
