@@ -46,23 +46,15 @@ def _separated(problem: Problem, fit: Fit) -> str:
     assert split is not None
     names = [problem.features[j] for j in split.columns]
     columns = f"column{'s' * (len(names) > 1)} {listing(names, 20)}"
-    kind = (
-        "complete separation"
-        if split.complete
-        else "quasi-complete separation"
-        if split.n_rows
-        else "separation"
-    )
-    rows = (
-        f", for {split.n_rows:,} of {len(problem.y):,} rows"
-        if split.n_rows and not split.complete
-        else ""
-    )
+    kind = "complete " if split.complete else "quasi-complete " * bool(split.n_rows)
+    some_rows = 0 < split.n_rows < len(problem.y)
+    rows = f", for {split.n_rows:,} of {len(problem.y):,} rows" if some_rows else ""
     remedies = ["l2 > 0"] * bool(problem.model.penalize)
     remedies += ["firth=True"] * (problem.model in (logistic.model, softmax.model))
     return (
-        f"The classes are separated by {columns} ({kind}{rows}), so the likelihood has no maximum. "
-        "Predictions work, but the probabilities are overconfident and there are no standard errors. "
+        f"The classes are separated by {columns} ({kind}separation{rows}), so the likelihood has "
+        "no maximum. Predictions work, but the probabilities are overconfident and there "
+        "are no standard errors. "
         + (
             f"Set {' or '.join(remedies)}."
             if remedies

@@ -1,7 +1,6 @@
 """Each class's count, mean and scatter in one pass, accurate whatever the columns' offsets."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -105,7 +104,7 @@ def _scatter(deviations: Array, form: Form) -> Array:
         return wide_product(deviations.mT, deviations)
     short = max(deviations.shape[2] - deviations.shape[1], 0)
     tall = jnp.pad(deviations, [(0, 0), (0, short), (0, 0)])
-    return one_by_one(partial(jnp.linalg.qr, mode="r"), tall)
+    return one_by_one(lambda group: jnp.linalg.qr(group, mode="r"), tall)
 
 
 @dataclass(frozen=True)
