@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from lincls_jax.fitting import climb
+from lincls_jax.fitting.climb import TOL
 from lincls_jax.fitting.columns import Columns
 from lincls_jax.fitting.diagnosis import require_finite_start, separation
 from lincls_jax.fitting.frame import Frame, is_trustworthy, rough_frame
-from lincls_jax.fitting.outcome import SEPARATION_PENALTY, TOL, as_fit, as_separated, from_climb
+from lincls_jax.fitting.outcome import SEPARATION_PENALTY, as_fit, as_separated, from_climb
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.fitting.quick import fit_quickly
 from lincls_jax.fitting.wide import fit_without_hessian
@@ -41,21 +42,21 @@ def fit_limited(problem: Problem, l2: float, steps: int) -> Fit:
 
 def fit_firth(problem: Problem, l2: float) -> Fit:
     rough = rough_frame(problem, l2)
-    frame = Columns.of(problem, rough).frame(_factor(rough, l2), problem.total_weight)
+    frame = Columns.of(problem, rough).frame(rough.l2_factor(l2), problem.total_weight)
     objective, params, steps = frame.objective(problem), problem.start, 0
     for _ in range(60):
         solution = climb.firth_round(objective, params)
         params, steps = solution.params, steps + solution.steps
         if solution.steps == 0:  # As judged by this point's own Hessian.
             break
-    value, _, hessian = climb.value_and_hessian(objective, params)
+    value, hessian = climb.value_and_hessian(objective, params)
     fit = as_fit(problem, frame, solution._replace(value=value, steps=steps), hessian)
     return replace(fit, objective=float(solution.value))
 
 
 def _careful(problem: Problem, rough: Frame, l2: float) -> Fit:
     columns = Columns.of(problem, rough)
-    frame = columns.frame(_factor(rough, l2), problem.total_weight)
+    frame = columns.frame(rough.l2_factor(l2), problem.total_weight)
     mended = frame.left_out or (frame.basis and frame.basis.matrix.ndim == 2)
     if mended and len(problem.y) > 3000 and (quick := fit_quickly(problem, frame)):
         return quick
@@ -85,8 +86,3 @@ def _general(problem: Problem, frame: Frame) -> Fit:
     fit = from_climb(problem, frame, climb.settle(objective, found, 10))
     split = fit.status != Status.CONVERGED and separation(problem, frame, fit.params)
     return as_separated(fit, split) if split else fit
-
-
-def _factor(rough: Frame, l2: float) -> np.ndarray:
-    assert rough.basis is not None
-    return np.sqrt(l2) * rough.basis.matrix

@@ -14,13 +14,14 @@ from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.fitting.problem import flatten, unflatten
 from lincls_jax.inference.curvature import Peak, curvature, diagonal_guess, examine, unit_diagonal
 from lincls_jax.inference.firth import Firth
-from lincls_jax.rows import Objective, RowObjective, dot
+from lincls_jax.rows import Objective, Point, RowObjective, dot
 from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import BFGS, LBFGS, DampedNewton, Solution, Status, finish
 from lincls_jax.solvers.loop import Run, drive
 from lincls_jax.solvers.solver import flat, fused, moved, shaped
 
 T = TypeVar("T")
+TOL = 1e-10  # The gradient at which Newton's method stops.
 MANY = 32  # Parameters, from which Hessians are used sparingly.
 
 
@@ -88,7 +89,7 @@ def off_saddle(objective: Objective, climb: Climb) -> Climb:
     rising = np.linalg.eigh(scaled)[1][:, 0] / size
     here, step = flatten(climb.peak.params), 0.1 * rising / abs(rising).max()
     starts = (unflatten(here + sign * step, climb.peak.params) for sign in (1, -1))
-    ends = [settle(objective, newton(objective, start, 200, 1e-10), 1) for start in starts]
+    ends = [settle(objective, newton(objective, start, 200, TOL), 1) for start in starts]
 
     def rank(end: Climb) -> tuple[float, float]:
         # Between mirror images, such as a flip rate of 0.1 or 0.9, the lower scalars are the usual one.
@@ -139,9 +140,8 @@ def pilot(peak: Peak, n_rows: int, one_score: bool) -> Pilot:
 @fused
 def _guess(hessian: Array, whitener: Array, n_rows: int, one_score: bool) -> tuple[Array, Scalar]:
     diagonal, plausible = diagonal_guess(hessian, n_rows)
-    return jnp.where(
-        plausible & one_score, diagonal, dot(whitener.T, whitener)
-    ), plausible & one_score
+    chosen = plausible & one_score
+    return jnp.where(chosen, diagonal, dot(whitener.T, whitener)), chosen
 
 
 def better_pilot(objective: RowObjective, params: Params) -> Pilot:
@@ -158,9 +158,8 @@ def _last_step(end: Run) -> tuple[Solution, Scalar]:
     params, value, gradient = end.here
     step = dot(end.state, flat(gradient))
     onward = moved(params, 1, shaped(step, params))
-    return end.solution()._replace(params=onward, value=value + step @ flat(gradient) / 2), abs(
-        step
-    ).max()
+    gain = step @ flat(gradient) / 2
+    return end.solution()._replace(params=onward, value=value + gain), abs(step).max()
 
 
 def _measured_by(whitener: Array, objective: RowObjective) -> RowObjective:
@@ -178,8 +177,14 @@ def lbfgs(objective: Objective, start: Params, tol: float) -> Solution:
 
 
 @driven
-def value_and_hessian(objective: Objective, params: Params) -> tuple[Scalar, Params, Array]:
-    return *objective.value_and_grad(params), objective.hessian(params)
+def at(objective: Objective, params: Params) -> Point:
+    return objective.at(params)
+
+
+@driven
+def value_and_hessian(objective: Objective, params: Params) -> tuple[Scalar, Array]:
+    # Streamed rows have this code compiled already, but not that of `value` alone.
+    return objective.value_and_grad(params)[0], objective.hessian(params)
 
 
 @fused

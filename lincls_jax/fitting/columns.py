@@ -38,7 +38,7 @@ class Columns:
             )
         magnitude = np.hypot(np.linalg.norm(root, axis=0), mean + np.multiply(*basis))
         root = root if problem.fit_intercept else np.vstack([root, mean])
-        few = problem.X[:: len(problem.X) // 64 + 1].astype(float)
+        few = problem.few_rows
         typical = few[abs(basis(few)).sum(1).argmin()] if problem.fit_intercept else basis.center
         return Columns(basis, root, dependencies(root, magnitude, problem.precision), typical)
 

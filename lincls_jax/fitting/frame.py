@@ -38,11 +38,17 @@ class Frame:
         return free if model.constrain is None else jax.device_get(_constrained(model, free))
 
     def penalized(self, factor: np.ndarray) -> "Frame":
-        """With the penalty ½‖F coef‖², in this frame's coordinates."""
+        """With the penalty ½‖factor · coef‖², in this frame's coordinates, which must be diagonal."""
         assert self.basis is not None
-        if factor.ndim == 1:
-            factor = np.where(self.basis.matrix == 0, 1, factor)
-        return replace(self, penalty=Partial(ridge, factor))
+        return replace(self, penalty=Partial(ridge, np.where(self.basis.matrix == 0, 1, factor)))
+
+    def with_l2(self, l2: float) -> "Frame":
+        """With the penalty l2/2 ‖coef‖², in the user's units."""
+        return self.penalized(self.l2_factor(l2))
+
+    def l2_factor(self, l2: float) -> np.ndarray:
+        assert self.basis is not None
+        return np.sqrt(l2) * self.basis.matrix
 
 
 @jax.jit
@@ -54,7 +60,7 @@ def rough_frame(problem: Problem, l2: float) -> Frame:
     """Centre and scale by the medians of a few rows. Newton's method needs no better."""
     if not problem.model.is_linear:
         return Frame(Partial(core.ridge, problem.model, float(l2)))
-    few = problem.X[:: len(problem.X) // 64 + 1].astype(float)
+    few = problem.few_rows
     center = _middle(few) if problem.fit_intercept else np.zeros(few.shape[1])
     distances = abs(few - center)
     scale = _middle(distances)
@@ -65,9 +71,7 @@ def rough_frame(problem: Problem, l2: float) -> Frame:
             scale[j] = max(rows[:, j].max() - center[j], center[j] - rows[:, j].min()) or np.inf
     # A penalty that outweighs the data sets the scale instead.
     scale = np.hypot(scale, np.sqrt(l2 / problem.total_weight))
-    matrix = 1 / scale
-    frame = Frame(Partial(norm), Basis(center, matrix), np.ones(len(center)))
-    return frame.penalized(np.sqrt(l2) * matrix)
+    return Frame(Partial(norm), Basis(center, 1 / scale), np.ones(len(center))).with_l2(l2)
 
 
 def _middle(values: np.ndarray) -> np.ndarray:
@@ -76,7 +80,6 @@ def _middle(values: np.ndarray) -> np.ndarray:
 
 def is_trustworthy(frame: Frame) -> bool:
     """False if some column may be constant, or constant but for rounding."""
-    if frame.basis is None:
-        return True
+    assert frame.basis is not None
     center, matrix = frame.basis
     return bool(((matrix > 0) & (abs(center) * matrix < 1e12)).all())

@@ -63,11 +63,11 @@ def _judged(problem: Problem, l2: float, fit: Fit, free: Params) -> Fit:
     frame = rough_frame(problem, l2)
     free = free if frame.basis is None else frame.basis.from_user(free)
     objective = frame.objective(problem)
-    found = climb.newton(objective, free, 100, 1e-10)
+    found = climb.newton(objective, free, 100, climb.TOL)
     if found.at_maximum:
         if fit.status != Status.CONVERGED:
             return fit
-        value, _, hessian = climb.value_and_hessian(objective, free)
+        value, hessian = climb.value_and_hessian(objective, free)
         return replace(fit, optimum=Optimum(frame, free, value, hessian))
     split = l2 == 0 and separation(problem, frame, frame.to_user(problem.model, found.peak.params))
     if split and not climb.settle(objective, found, 0 if split.exact else 40).at_maximum:

@@ -48,7 +48,7 @@ class Optimum:
         objective, basis = self.frame.objective(problem), self.frame.basis
         hessian = self.hessian
         if hessian is None:
-            value, _, hessian = climb.value_and_hessian(objective, self.free)
+            value, hessian = climb.value_and_hessian(objective, self.free)
             if not abs(value - self.value) <= 2e-11 * abs(self.value):
                 raise DataChangedError(
                     "The training data has changed since the fit. A large fit computes its standard "

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lincls_jax.aliases import Params
 from lincls_jax.fitting import climb
-from lincls_jax.fitting.climb import Climb
+from lincls_jax.fitting.climb import TOL, Climb
 from lincls_jax.fitting.diagnosis import unidentified
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.optimum import Optimum
@@ -13,7 +13,6 @@ from lincls_jax.inference.separation import Separation
 from lincls_jax.solvers import Solution, Status
 
 SEPARATION_PENALTY = 1e-6  # On standardised columns.
-TOL = 1e-10
 
 
 def as_separated(fit: Fit, split: Separation) -> Fit:
@@ -27,7 +26,7 @@ def from_climb(problem: Problem, frame: Frame, found: Climb) -> Fit:
     )
     if found.at_maximum:
         return fit
-    gradient = flatten(climb.value_and_hessian(frame.objective(problem), peak.params)[1])
+    gradient = flatten(climb.at(frame.objective(problem), peak.params).gradient)
     # Unless its gradient is small beside its curvature, the point is not even stationary.
     if (gradient**2 > 1e-8 * abs(peak.hessian.diagonal()) + TOL**2).any():
         return replace(fit, status=Status.MAX_STEPS)

@@ -8,12 +8,14 @@ import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params
-from lincls_jax.fitting.auto import as_fit, fit_auto
+from lincls_jax.fitting.auto import fit_auto
 from lincls_jax.fitting.frame import rough_frame
+from lincls_jax.fitting.outcome import as_fit
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.inference.curvature import curvature
 from lincls_jax.rows import RowObjective, dot
 from lincls_jax.rows.basis import ridge
+from lincls_jax.rows.blocks import one_by_one
 from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import BFGS, Solution, Status, finish
 
@@ -27,7 +29,7 @@ def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
     if len(penalties) < 4 or middle == 0 or objective.streamed or not shareable or not frame.basis:
         return [fit_auto(problem, l2) for l2 in penalties]
     start = frame.basis.from_user(fit_auto(problem, middle).params)
-    frames = [frame.penalized(np.sqrt(l2) * frame.basis.matrix) for l2 in penalties]
+    frames = [frame.with_l2(l2) for l2 in penalties]
     factors = np.array([each.penalty.args[0] for each in frames])
     solutions = jax.device_get(call_once_compiled(_together, objective, start, factors))
     fits = []
@@ -50,6 +52,5 @@ def _together(objective: RowObjective, start: Params, factors: Array) -> Solutio
         return finish(penalized(factor), BFGS(dot(whitener.T, whitener)), start, 30, 1e-9)
 
     hessians = jax.vmap(lambda factor: penalized(factor).hessian(start))(factors)
-    # One at a time: batches of factorisations from several threads can deadlock XLA's pool.
-    whiteners = jax.lax.map(lambda hessian: curvature(hessian).whitener, hessians)
+    whiteners = one_by_one(lambda hessian: curvature(hessian).whitener, hessians)
     return jax.vmap(solve)(factors, whiteners)

@@ -8,12 +8,12 @@ import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Params, Scalar
-from lincls_jax.fitting.climb import driven
+from lincls_jax.fitting import climb
 from lincls_jax.fitting.problem import Fit, Problem, flatten
 from lincls_jax.models import Model
 from lincls_jax.rows import Linear, Point, RowObjective, Rows
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import aligned, power_of_two
+from lincls_jax.rows.blocks import aligned, buffer_rows, power_of_two
 from lincls_jax.rows.moments import Moments, column_moments, is_rounding, merge
 from lincls_jax.rows.objective import norm
 from lincls_jax.rows.threads import kernel, prefetched
@@ -64,7 +64,7 @@ def fit_perceptron(
             params, state = jax.block_until_ready(
                 _visit(problem.model, rows, solver, params, state)
             )
-        here = _evaluate(objective, _unpacked(params, problem))
+        here = climb.at(objective, _unpacked(params, problem))
         trace.append(float(here.value))
         if settled := not flatten(here.gradient).any():
             break
@@ -82,7 +82,7 @@ def _chunks(problem: Problem, basis: Basis | None, seed: list[int] | None) -> It
     """One pass's rows, in order or shuffled, with the intercept's column of ones in front."""
     (n, p), first = problem.X.shape, int(problem.fit_intercept)
     order = None if seed is None else np.random.default_rng(seed).permutation(n)
-    size = min(max(128, power_of_two(2 * n - 1)), max(128, power_of_two(2**18 // p)))
+    size = min(buffer_rows(n), max(128, power_of_two(2**18 // p)))
     for start in range(0, n, size):
         index = slice(start, start + size) if order is None else order[start : start + size]
         y = problem.y[index]
@@ -123,11 +123,6 @@ def _visit(
     return there.params, state
 
 
-@driven
-def _evaluate(objective: RowObjective, params: Params) -> Point:
-    return objective.at(params)
-
-
 def _merged(earlier: Moments | None, new: Moments) -> Any:
     return jax.device_get(new if earlier is None else jax.jit(merge)(earlier, new))
 
@@ -135,10 +130,5 @@ def _merged(earlier: Moments | None, new: Moments) -> Any:
 def _basis(columns: Moments | None, problem: Problem) -> Basis:
     if columns is None:
         return Basis(np.zeros(len(problem.features)), np.ones(len(problem.features)))
-    mean, variance = (
-        np.asarray(columns.means[0]),
-        np.asarray(columns.scatter[0] / columns.counts[0]),
-    )
-    if not problem.fit_intercept:
-        mean, variance = 0 * mean, variance + mean**2
+    mean, variance = problem.center_and_variance(columns)
     return Basis(mean, np.where(is_rounding(variance, mean), np.inf, variance) ** -0.5)

@@ -12,6 +12,7 @@ from lincls_jax.errors import listing
 from lincls_jax.inference.columns import Dependencies
 from lincls_jax.inference.separation import Separation
 from lincls_jax.models import Model
+from lincls_jax.rows.moments import Moments
 from lincls_jax.rows.stream import Stream
 from lincls_jax.solvers import Status
 
@@ -38,6 +39,19 @@ class Problem:
     @cached_property
     def start(self) -> Params:
         return starting_point(self.model, len(self.features), len(self.classes), self.fit_intercept)
+
+    @cached_property
+    def few_rows(self) -> np.ndarray:
+        """Up to 64, evenly spaced."""
+        return self.X[:: len(self.X) // 64 + 1].astype(float)
+
+    def center_and_variance(self, columns: Moments) -> tuple[np.ndarray, np.ndarray]:
+        """Where to centre each column, and its mean square about there. Only an intercept allows a shift."""
+        mean, variance = (
+            np.asarray(columns.means[0]),
+            np.asarray(columns.scatter[0] / columns.counts[0]),
+        )
+        return (mean, variance) if self.fit_intercept else (0 * mean, variance + mean**2)
 
     def describe(self, dependencies: Dependencies) -> str:
         """For example: 'k' is constant; 'total' is a combination of 'u' and 'v'."""

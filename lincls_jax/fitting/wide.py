@@ -7,9 +7,10 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Params
 from lincls_jax.fitting import climb
+from lincls_jax.fitting.climb import TOL
 from lincls_jax.fitting.diagnosis import require_finite_start
 from lincls_jax.fitting.frame import Frame
-from lincls_jax.fitting.outcome import SEPARATION_PENALTY, TOL, as_fit, as_separated
+from lincls_jax.fitting.outcome import SEPARATION_PENALTY, as_fit, as_separated
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.separation import Separation
 from lincls_jax.rows import Rows
@@ -50,14 +51,11 @@ def _standardized(problem: Problem, rough: Frame, l2: float) -> tuple[Frame, np.
     assert rough.basis is not None
     center, matrix = rough.basis
     moments = column_moments(problem.stream.in_basis(rough.basis))
-    mean, variance = moments.means[0], moments.scatter[0] / problem.total_weight
-    mean, variance = (mean, variance) if problem.fit_intercept else (0 * mean, variance + mean**2)
+    mean, variance = problem.center_and_variance(moments)
     live = matrix > 0
     scale = np.sqrt(np.where(live, variance + 4 * l2 * matrix**2 / problem.total_weight, 1))
     basis = Basis(center + mean / np.where(live, matrix, 1), matrix / scale)
-    return replace(rough, basis=basis).penalized(np.sqrt(l2) * basis.matrix), np.sqrt(
-        variance
-    ) / scale
+    return replace(rough, basis=basis).with_l2(l2), np.sqrt(variance) / scale
 
 
 def _scores(block: Rows, params: Params) -> Array:

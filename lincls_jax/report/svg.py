@@ -9,7 +9,6 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
-WIDTH = 400
 LEFT, RIGHT, TOP = 60, 388, 10
 _BELOW = 44  # Room for the ticks and the label.
 _LONGEST_LABEL = 44

@@ -172,3 +172,8 @@ def padded_size(n_rows: int) -> int:
     """The next of four sizes per doubling, so padding adds at most a quarter."""
     step = max(16, 2 ** (n_rows.bit_length() - 3))
     return -(-n_rows // step) * step
+
+
+def buffer_rows(n_rows: int) -> int:
+    """The next power of two, for a buffer whose size may matter less than compiling again."""
+    return max(128, power_of_two(2 * n_rows - 1))

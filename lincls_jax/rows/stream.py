@@ -14,7 +14,15 @@ import numpy as np
 
 from lincls_jax.aliases import Array
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import ALIGNMENT, add, aligned, block_rows, full_precision, power_of_two
+from lincls_jax.rows.blocks import (
+    ALIGNMENT,
+    add,
+    aligned,
+    block_rows,
+    buffer_rows,
+    full_precision,
+    power_of_two,
+)
 from lincls_jax.rows.piece import Piece
 from lincls_jax.rows.threads import call_once_compiled, in_parallel, kernel, n_workers
 
@@ -43,7 +51,7 @@ class Stream:
         if self.shared:
             self.size = min(power_of_two(n - 3 * _SLACK), 8 * most)
         else:
-            self.size = min(max(128, power_of_two(2 * n - 1)), most)
+            self.size = min(buffer_rows(n), most)
         self.block, self.long_block = min(block, self.size), min(long_block, self.size)
         self.parts = self._shared_parts() if self.shared else _runs(range(n), self.size)
         self.by_column = len(self.parts) > 1 and abs(X.strides[0]) < abs(X.strides[1])
