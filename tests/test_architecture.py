@@ -18,7 +18,7 @@ FLOORS = [  # A room imports only from lower floors.
     {"solvers", "models"},
     {"rows"},
     {"data", "precision"},
-    {"aliases", "errors"},
+    {"aliases", "errors", "progress"},
 ]
 LEVELS = {room: level for level, rooms in enumerate(FLOORS) for room in rooms}
 

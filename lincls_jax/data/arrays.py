@@ -1,43 +1,71 @@
 """Users' arrays and DataFrames as checked NumPy, with faults named by row and column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lincls_jax.data.dataset import Dataset
+from lincls_jax.data.matrices import Matrix, blocks, canonical, is_sparse, stored
 from lincls_jax.errors import InputError, listing
 
 
 def column_names(X: Any, count: int) -> tuple[str, ...]:
     """A DataFrame's own names; otherwise x0, x1 and so on."""
     names = getattr(X, "columns", None)
-    return tuple(f"x{j}" for j in range(count)) if names is None else tuple(map(str, names))
+    return numbered(count) if names is None else tuple(map(str, names))
+
+
+@lru_cache(maxsize=4)  # Naming a vocabulary takes as long as counting its words.
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(count))
 
 
 def require_finite(
-    X: np.ndarray, features: Sequence[str], rows: np.ndarray | None = None, allow_nan: bool = False
+    X: Matrix, features: Sequence[str], rows: np.ndarray | None = None, allow_nan: bool = False
 ) -> None:
     """`rows` gives the user's number of each row, if some were deleted."""
-    if X.dtype.kind != "f":
+    if all(map(_has_finite_sum, stored(X))):
         return
-    with np.errstate(all="ignore"):
-        # One fast pass. A matrix product would leave BLAS's threads spinning on our cores.
-        if np.isfinite(np.einsum("ij->", X)):
-            return
     for what, test in [("NaN", np.isnan), ("infinity", np.isinf)][allow_nan:]:
         way_out = "use NaiveBayes, which takes missing cells" if what == "NaN" else "clip them"
         refuse_cells(
-            test(X), f"X contains {what}", f"Drop those rows, or {way_out}.", features, rows
+            X, test, f"X contains {what}", f"Drop those rows, or {way_out}.", features, rows
+        )
+
+
+def _has_finite_sum(cells: Any) -> bool:
+    if cells.dtype.kind in "iub":
+        return True
+    with np.errstate(all="ignore"):
+        # One fast pass. A matrix product would leave BLAS's threads spinning on our cores.
+        by_numpy = isinstance(cells, np.ndarray)
+        return bool(
+            np.isfinite(np.einsum(cells, range(cells.ndim), []) if by_numpy else cells.sum())
         )
 
 
 def refuse_cells(
-    bad: np.ndarray, what: str, way_out: str, features: Sequence[str], rows: np.ndarray | None
+    X: Matrix,
+    is_bad: Callable[[np.ndarray], np.ndarray],
+    what: str,
+    way_out: str,
+    features: Sequence[str],
+    rows: np.ndarray | None,
 ) -> None:
-    if bad.any():
-        columns = some("column", [features[j] for j in np.flatnonzero(bad.any(0)).tolist()])
-        numbers = np.flatnonzero(bad.any(1)) if rows is None else rows[bad.any(1)]
+    """`is_bad` must pass zeros."""
+    in_row, in_column = np.zeros(X.shape[0], bool), np.zeros(X.shape[1], bool)
+    if is_sparse(X):
+        cells = canonical(X).tocoo()
+        in_row[cells.row[is_bad(cells.data)]] = in_column[cells.col[is_bad(cells.data)]] = True
+    else:
+        for place, block in blocks(X):
+            bad = is_bad(np.asarray(block))
+            in_row[place], in_column = bad.any(1), in_column | bad.any(0)
+    if in_row.any():
+        columns = some("column", [features[j] for j in np.flatnonzero(in_column).tolist()])
+        numbers = np.flatnonzero(in_row) if rows is None else rows[in_row]
         raise InputError(
             f"{what} in {columns}, at {some('row', numbers.tolist())} (from 0). {way_out}"
         )

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+
+from lincls_jax.progress import progress
 
 BLOCK_CELLS = 2**22  # About how many to read or copy at a time.
 
@@ -34,15 +38,81 @@ class LazyMatrix:
         return whole
 
 
+def is_sparse(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and sparse.issparse(X)
+
+
+def on_host(X: Matrix) -> np.ndarray:
+    """For a few rows or columns."""
+    return X.toarray() if is_sparse(X) else np.asarray(X)
+
+
+def canonical(X: Matrix) -> Matrix:
+    """A sparse matrix with each row's cells in order, and none stored twice. X is left as it is."""
+    if is_sparse(X) and not X.has_canonical_format:
+        X = X.astype(float, copy=True)
+        X.sum_duplicates()
+    return X
+
+
+def positive(X: sparse.csr_array) -> sparse.csr_array:
+    """X > 0, as floats."""
+    X = canonical(X)
+    return sparse.csr_array(((X.data > 0).astype(float), X.indices, X.indptr), X.shape)
+
+
+def lazily(X: Matrix, cells: int = BLOCK_CELLS) -> LazyMatrix:
+    """The matrix in NumPy, a block at a time."""
+    return LazyMatrix(X.shape, lambda: map(on_host, _slices(X, cells // X.shape[1])))
+
+
+def with_progress(X: LazyMatrix) -> LazyMatrix:
+    """The same matrix, which shows on stderr how far each pass has got."""
+    passes = count(1)
+
+    def read() -> Iterator[np.ndarray]:
+        with progress(f"rows in pass {next(passes)}") as update:
+            for rows, block in blocks(X):
+                yield block
+                update(rows.stop, X.shape[0])
+
+    return replace(X, read=read)
+
+
 def blocks(X: Matrix) -> Iterator[tuple[slice, Matrix]]:
     """Consecutive rows, and where they lie."""
-    n, start = X.shape[0], 0
-    size = max(BLOCK_CELLS * n // max(getattr(X, "nnz", n * X.shape[1]), 1), 1)
-    for block in (
-        X.read() if isinstance(X, LazyMatrix) else (X[i : i + size] for i in range(0, n, size))
-    ):
+    start = 0
+    for block in X.read() if isinstance(X, LazyMatrix) else _slices(X, BLOCK_CELLS // X.shape[1]):
         yield slice(start, start + block.shape[0]), block
         start += block.shape[0]
+
+
+def _slices(X: Matrix, size: int) -> Iterator[Matrix]:
+    return (X[start : start + size + 1] for start in range(0, X.shape[0], size + 1))
+
+
+def column_blocks(X: Matrix, columns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """As `blocks`, for a few columns, in NumPy."""
+    if isinstance(X, np.ndarray | LazyMatrix):
+        return ((rows, block[:, columns]) for rows, block in blocks(X))
+    return blocks(lazily(X[:, columns]))
+
+
+def reach(X: Matrix, columns: np.ndarray, center: np.ndarray) -> np.ndarray:
+    """How far each of these columns strays from its centre."""
+    far, center = np.zeros(len(columns)), center.astype(float)
+    for _, block in column_blocks(X, columns):
+        far = np.max([far, block.max(0) - center, center - block.min(0)], axis=0)
+    return far
+
+
+def stored(X: Matrix) -> Iterator[Any]:
+    """Arrays that between them hold every cell that is not zero."""
+    return X.read() if isinstance(X, LazyMatrix) else iter([X.data if is_sparse(X) else X])
+
+
+def spaced(n_rows: int, most: int) -> np.ndarray:
+    return np.arange(0, n_rows, n_rows // most + 1)
 
 
 def take(X: Matrix, rows: np.ndarray) -> Matrix:
@@ -50,9 +120,9 @@ def take(X: Matrix, rows: np.ndarray) -> Matrix:
     if isinstance(X, np.ndarray):
         return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
     if not isinstance(X, LazyMatrix):
-        return X[rows] if hasattr(X, "nnz") else np.asarray(X[rows])
+        return X[rows] if is_sparse(X) else np.asarray(X[rows])
     taken = np.empty((len(rows), X.shape[1]))
-    for place, block in blocks(X):
+    for place, block in blocks(X) if len(rows) else ():
         inside = (rows >= place.start) & (rows < place.stop)
         taken[inside] = block[rows[inside] - place.start]
     return taken

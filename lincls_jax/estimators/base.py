@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from lincls_jax.data.arrays import require_finite, require_two_classes, some
+from lincls_jax.data.arrays import numbered, require_finite, require_two_classes, some
+from lincls_jax.data.matrices import Matrix, canonical, is_sparse, only
 from lincls_jax.errors import InputError, listing
-from lincls_jax.estimators import inputs, storage
+from lincls_jax.estimators import inputs, pooling, storage
 from lincls_jax.estimators.messages import explain
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.problem import Fit, Problem
@@ -45,6 +47,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     n_features_in_: int
+    _takes_sparse = False
+    _takes_hosts = True
     _advice_if_impossible = "Its values are too large for float64."
 
     def _model(self) -> Model:
@@ -63,15 +67,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The model and parameters to predict with, if some cheaper ones give the same scores."""
         return self._model(), self.params_
 
+    def _scores(self, X: Matrix, output: Output, finite: bool) -> np.ndarray:
+        return class_scores(*self._predictor(), X, len(self.classes_), output, finite)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
     def _table(self, X: Any) -> Any:
         """X as a matrix or a DataFrame."""
         return inputs.numeric_table(X)
 
-    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> Matrix:
         """The numbers that the model sees. `rows` are the user's numbers of the table's rows."""
         if training:
             require_finite(table, self._features, rows)
-        return table
+        return canonical(table) if training else table
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh. Weights are frequencies: 3 is three copies of the row, and 0 deletes it."""
@@ -143,7 +155,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def _features(self) -> tuple[str, ...]:
         names = vars(self).get("feature_names_in_")
-        return tuple(f"x{j}" for j in range(self.n_features_in_)) if names is None else tuple(names)
+        return numbered(self.n_features_in_) if names is None else tuple(names)
 
     @contextmanager
     def _draft(self, fresh: bool) -> Iterator[Self]:
@@ -152,7 +164,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         draft.__dict__.update(
             {k: v for k, v in vars(self).items() if not (fresh and _is_fitted(k))}
         )
-        with jax.enable_x64():
+        with jax.enable_x64(), pooling.hosts().together():
             yield draft
         self.__dict__ = draft.__dict__
 
@@ -186,64 +198,62 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None
     ) -> Problem | None:
         """None for a batch of `partial_fit` whose weights are all zero."""
+        hosts = pooling.hosts()
         X, table = self._read(X, reset="classes_" not in vars(self))
-        y, weight = inputs.labels(y, len(table), self), inputs.weights(sample_weight, len(table))
-        rows = None
+        pooling.require_same_fit(self, self._features)
+        if hosts.count > 1 and not self._takes_hosts:
+            raise InputError(
+                f"{type(self).__name__} visits one row after another, so processes cannot share it."
+            )
+        n_rows, rows = table.shape[0], None
+        y, weight = inputs.labels(y, n_rows, self), inputs.weights(sample_weight, n_rows)
         if weight is not None and not weight.all():
             rows = np.flatnonzero(weight)
-            table, y, weight = table.take(rows, axis=0), y[rows], weight[rows]
+            table = table.iloc[rows] if isinstance(table, pd.DataFrame) else only(table, weight > 0)
+            y, weight = y[rows], weight[rows]
         if classes is not None:
             self.classes_ = classes
         if not len(y):
-            if classes is None:
+            if classes is None or hosts.count > 1:
                 raise InputError("Every sample_weight is zero, so there are no rows to fit.")
             return None
         matrix = self._matrix(table, rows, training=True)
-        self.classes_, codes = (
-            inputs.classes_and_codes(y)
-            if classes is None
-            else (classes, inputs.codes_among(y, classes))
-        )
+        self.classes_, codes = pooling.classes_and_codes(y, classes)
         labels = tuple(self.classes_.tolist())
         require_two_classes(labels)
+        precision = inputs.precision(X)
+        if hosts.count > 1:
+            precision = hosts.max(np.full(self.n_features_in_, precision))
         intercept = inputs.flag("fit_intercept", getattr(self, "fit_intercept", True))
-        return Problem(
+        problem = Problem(
             self._model(),
             matrix,
             codes,
             weight,
             self._features,
             labels,
-            inputs.precision(X),
+            precision,
             intercept,
+            hosts,
         )
+        pooling.require_own_rows(problem)
+        return problem
 
     def _read(self, X: Any, reset: bool = False) -> tuple[Any, Any]:
         """X with its columns in the fitted order, and its table."""
-        names = vars(self).get("feature_names_in_")
-        if isinstance(X, pd.DataFrame):
-            if X.columns.has_duplicates:
-                repeated = X.columns[X.columns.duplicated()].unique().tolist()
-                raise InputError(
-                    f"X has more than one column named {listing(repeated)}. Rename them."
-                )
-            if (
-                names is not None
-                and not reset
-                and set(X.columns) == set(names)
-                and list(X.columns) != list(names)
-            ):
-                X = X[names]
-        table = self._table(X)
-        if type(X) is np.ndarray and names is None and (reset or X.shape[1] == self.n_features_in_):
-            self.n_features_in_ = X.shape[1]  # scikit-learn's checks take longer than a small fit.
-        else:
-            validate_data(
-                self,
-                X if hasattr(X, "columns") else np.asarray(table),
-                reset=reset,
-                skip_check_array=True,
+        if is_sparse(X) and not self._takes_sparse:
+            raise InputError(
+                f"{type(self).__name__} needs dense data, and X is sparse. Pass X.toarray(), or use "
+                "LogisticRegression, MultinomialNB, BernoulliNB or Perceptron."
             )
+        names = vars(self).get("feature_names_in_")
+        X = inputs.in_order(X, None if reset else names)
+        table = self._table(X)
+        width, plain = table.shape[1], type(X) is np.ndarray or is_sparse(X)
+        if plain and names is None and (reset or width == self.n_features_in_):
+            self.n_features_in_ = width  # scikit-learn's checks take longer than a small fit.
+        else:
+            validate_data(self, inputs.header(X, width), reset=reset, skip_check_array=True)
         return X, table
 
     def _adopt(self, problem: Problem, fit: Fit) -> None:
@@ -257,19 +267,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _predict(self, X: Any, output: Output) -> np.ndarray:
         self._require_fitted()
-        table = self._read(X)[1]
-        matrix = self._matrix(table, None, training=False)
-        unchecked = matrix is table
-        result = class_scores(*self._predictor(), matrix, len(self.classes_), output, unchecked)
+        with jax.enable_x64():
+            table = self._read(X)[1]
+            matrix = self._matrix(table, None, training=False)
+            unchecked = matrix is table
+            result = self._scores(matrix, output, unchecked)
+            self._require_possible(result, matrix, output, unchecked)
+        return result
+
+    def _require_possible(
+        self, result: np.ndarray, X: Matrix, output: Output, unchecked: bool
+    ) -> None:
         if result.min() < 0 if output == "class" else not np.isfinite(result.min()):
-            require_finite(matrix, self._features, allow_nan=not unchecked)
+            require_finite(X, self._features, allow_nan=not unchecked)
             lost = result < 0 if output == "class" else ~np.isfinite(result.max(axis=1))
             if lost.any():
                 rows = some("row", np.flatnonzero(lost).tolist())
                 raise InputError(
                     f"X has {rows} (from 0), impossible under every class. {self._advice_if_impossible}"
                 )
-        return result
 
 
 def _is_fitted(name: str) -> bool:

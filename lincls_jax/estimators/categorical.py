@@ -1,6 +1,7 @@
 """Naive Bayes for columns of any type: all categorical, or with a distribution for each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from lincls_jax.data.arrays import refuse_cells, require_finite, some
+from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks
 from lincls_jax.errors import InputError, unknown
-from lincls_jax.estimators import categories, inputs
+from lincls_jax.estimators import categories, inputs, pooling
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.estimators.naive_bayes import Smoothed, warn_of_zero_variances, zero_variances
 from lincls_jax.fitting.problem import Problem
@@ -19,19 +21,49 @@ from lincls_jax.models import Model, categorical_nb, mixed_nb
 class _WithCategories(Smoothed):
     categories_: list[np.ndarray]
 
-    def _table(self, X: Any) -> pd.DataFrame:
-        return categories.frame(X)
+    def _table(self, X: Any) -> pd.DataFrame | LazyMatrix:
+        return inputs.on_disk(X) or categories.frame(X)
+
+    def _survey(self, columns: list[pd.Series]) -> list[pd.Series]:
+        """Take note of some training rows, and return their categorical columns."""
+        return columns
+
+    def _encode(self, table: pd.DataFrame, rows: np.ndarray | None) -> np.ndarray:
+        raise NotImplementedError
+
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> Matrix:
+        lazy = isinstance(table, LazyMatrix)
+
+        def frames() -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+            numbers = np.arange(table.shape[0]) if rows is None else rows
+            return ((pd.DataFrame(block), numbers[place]) for place, block in blocks(table))
+
+        if training:
+            self._learn_categories((frame for frame, _ in frames()) if lazy else [table])
+        if lazy:
+            return LazyMatrix(table.shape, lambda: starmap(self._encode, frames()))
+        return self._encode(table, rows)
+
+    def _learn_categories(self, frames: Iterable[pd.DataFrame]) -> None:
+        old = found = vars(self).get("categories_")
+        for frame in frames:
+            columns = self._survey(self._columns(frame))
+            known = found or [()] * len(columns)
+            found = [categories.grown(*pair) for pair in zip(known, columns, strict=True)]
+        shares: Any = pooling.everyones(found)
+        self.categories_ = [categories.union(*lists) for lists in zip(*shares, strict=True)]
+        if "_statistics_" in vars(self):
+            self._widen(old or [])
+
+    def _columns(self, table: pd.DataFrame) -> list[pd.Series]:
+        named = zip(table.items(), self._features, strict=True)
+        return [column.rename(name) for (_, column), name in named]
 
     @property
     def _sizes(self) -> tuple[int, ...]:
         return tuple(map(len, self.categories_))
 
-    def _codes(self, columns: list[pd.Series], training: bool) -> list[np.ndarray]:
-        if training:
-            old = vars(self).get("categories_") or [np.array([], object)] * len(columns)
-            self.categories_ = [categories.grown(*pair) for pair in zip(old, columns, strict=True)]
-            if "_statistics_" in vars(self):
-                self._widen(old)
+    def _codes(self, columns: list[pd.Series]) -> list[np.ndarray]:
         return [categories.codes(*pair) for pair in zip(self.categories_, columns, strict=True)]
 
     def _widen(self, old: list[np.ndarray]) -> None:
@@ -71,16 +103,16 @@ class CategoricalNB(_WithCategories):
     def _model(self) -> Model:
         return categorical_nb.model(self._sizes)
 
-    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
+    def _encode(self, table: pd.DataFrame, rows: np.ndarray | None) -> np.ndarray:
         way_out = "Drop those rows, or use NaiveBayes, which takes missing cells."
-        refuse_cells(table.isna().to_numpy(), "X contains NaN", way_out, self._features, rows)
+        refuse_cells(
+            table.isna().to_numpy(), np.asarray, "X contains NaN", way_out, self._features, rows
+        )
         floats = [j for j, kind in enumerate(table.dtypes) if kind.kind == "f"]
         require_finite(
             table.iloc[:, floats].to_numpy(float), [self._features[j] for j in floats], rows
         )
-        return np.array(
-            self._codes([column for _, column in table.items()], training), np.float32
-        ).T
+        return np.array(self._codes(self._columns(table)), np.float32).T
 
     def _publish(self, problem: Problem) -> None:
         self.probabilities_ = self._tables()
@@ -141,28 +173,33 @@ class NaiveBayes(_WithCategories):
     def _where(self, categorical: bool) -> list[int]:
         return [j for j, kind in enumerate(self._kinds_) if (kind == "categorical") == categorical]
 
-    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
-        columns = [
-            column.rename(name)
-            for (_, column), name in zip(table.items(), self._features, strict=True)
-        ]
+    def _survey(self, columns: list[pd.Series]) -> list[pd.Series]:
         if "_kinds_" not in vars(self):
             declared = self._declared()
-            self._kinds_ = [declared.get(j) or _kind(column) for j, column in enumerate(columns)]
+            self._pool([declared.get(j) or _kind(column) for j, column in enumerate(columns)])
+        self._kinds_ = [
+            "gaussian" if kind == "binary so far" and _has_other_values(column) else kind
+            for kind, column in zip(self._kinds_, columns, strict=True)
+        ]
+        return [columns[j] for j in self._where(True)]
+
+    def _learn_categories(self, frames: Iterable[pd.DataFrame]) -> None:
+        super()._learn_categories(frames)
+        self._pool(self._kinds_)
+
+    def _pool(self, kinds: list[str]) -> None:
+        """A column is binary so far only if it is in every process."""
+        shares = zip(*pooling.everyones(kinds), strict=True)
+        self._kinds_ = [
+            min(each, key=("categorical", *_DISTRIBUTIONS, "binary so far").index)
+            for each in shares
+        ]
+
+    def _encode(self, table: pd.DataFrame, rows: np.ndarray | None) -> np.ndarray:
+        columns = self._columns(table)
         numbers = {j: inputs.numeric_column(columns[j]) for j in self._where(False)}
-        if training:
-            varied = [
-                j
-                for j, x in numbers.items()
-                if self._kinds_[j] == "binary so far" and ((x != 0) & (abs(x - 1) > 0)).any()
-            ]
-            self._kinds_ = [
-                "gaussian" if j in varied else kind for j, kind in enumerate(self._kinds_)
-            ]
-        X = np.array(
-            [*numbers.values(), *self._codes([columns[j] for j in self._where(True)], training)],
-            float,
-        ).T
+        codes = self._codes([columns[j] for j in self._where(True)])
+        X = np.array([*numbers.values(), *codes], float).T
         require_finite(
             X[:, : len(numbers)], [self._features[j] for j in numbers], rows, allow_nan=True
         )
@@ -236,6 +273,12 @@ class NaiveBayes(_WithCategories):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.classifier_tags.poor_score = True, False
         return tags
+
+
+def _has_other_values(column: pd.Series) -> bool:
+    """Than 0, 1 and NaN."""
+    x = inputs.numeric_column(column)
+    return bool(((x != 0) & (abs(x - 1) > 0)).any())
 
 
 def _kind(column: pd.Series) -> str:

@@ -1,6 +1,7 @@
 """Columns of any type as category numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ def frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame) and X.size:
         return X
     # As objects, so that a list's numbers do not become strings beside its text.
-    X = np.array(X, object) if isinstance(X, list | tuple) else inputs.dense(X)
+    X = np.array(X, object) if isinstance(X, list | tuple) else inputs.unmasked(X)
     return pd.DataFrame(
         check_array(X, dtype=None, ensure_all_finite=False, input_name="X"), copy=False
     )
@@ -32,9 +33,13 @@ def _factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return codes, found.tolist()
 
 
-def grown(known: Sequence[Any] | np.ndarray, column: pd.Series) -> np.ndarray:
-    """The known categories and the column's, sorted, with text after numbers."""
-    values = {*known, *_factorize(column)[1]}
+def grown(known: Iterable[Any], column: pd.Series) -> np.ndarray:
+    return union(known, _factorize(column)[1])
+
+
+def union(*lists: Iterable[Any]) -> np.ndarray:
+    """Sorted, with text after numbers."""
+    values = set(chain(*lists))
     try:
         return np.fromiter(
             sorted(values, key=lambda value: (isinstance(value, str), value)), object

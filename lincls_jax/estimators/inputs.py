@@ -4,36 +4,81 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from lincls_jax.data.arrays import encode_labels, some
+from lincls_jax.data.matrices import LazyMatrix, Matrix, is_sparse, lazily, with_progress
 from lincls_jax.errors import InputError, listing
+from lincls_jax.rows.placement import stays_on_device
 
 _MOST_FRACTIONAL_LABELS = 10
+_MANY_CELLS = 2**24
 
 
-def dense(X: Any) -> Any:
-    """Refuse a sparse matrix, and make a masked cell NaN."""
-    if sparse.issparse(X):
-        raise InputError("Sparse input is not supported. Pass X.toarray(), if that fits in memory.")
+def unmasked(X: Any) -> Any:
+    """With NaN for each masked cell."""
     return np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
 
 
-def numeric_table(X: Any) -> np.ndarray:
-    """A matrix of numbers, not copied if it already is one."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+def on_disk(X: Any) -> LazyMatrix | None:
+    """A file's rows, to be read in blocks. Progress is shown if there are many."""
+    mapped = isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub"
+    if (mapped or isinstance(X, LazyMatrix)) and math.prod(X.shape) > _MANY_CELLS:
+        return with_progress(lazily(X, _MANY_CELLS) if mapped else X)
+    return X if isinstance(X, LazyMatrix) else None
+
+
+def numeric_table(X: Any) -> Matrix:
+    """A matrix of numbers, not copied or moved if it already is one."""
+    if isinstance(X, jax.Array) and not X.is_fully_addressable:
+        raise InputError("X is spread over processes. Each must pass only its own rows.")
+    if (type(X) is np.ndarray or stays_on_device(X)) and _is_matrix(X):
         return X
+    if is_sparse(X) and _is_matrix(X):
+        return X if type(X) is sparse.csr_array else sparse.csr_array(X)
+    if lazy := on_disk(X):
+        return lazy
     if isinstance(X, pd.DataFrame) and X.size:
         if all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in X.dtypes):
             return X.to_numpy()
         return np.array([numeric_column(X.iloc[:, j]) for j in range(X.shape[1])]).T
-    table = check_array(dense(X), dtype="numeric", ensure_all_finite=False, input_name="X")
+    table = check_array(
+        unmasked(X), accept_sparse=True, dtype="numeric", ensure_all_finite=False, input_name="X"
+    )
     if table.dtype.kind in "mM":
         return numeric_table(pd.DataFrame(table))
     return table.astype(float) if table.dtype == object else table
+
+
+def _is_matrix(X: Any) -> bool:
+    return X.ndim == 2 and min(X.shape) > 0 and X.dtype.kind in "fiub"
+
+
+def in_order(X: Any, names: np.ndarray | None) -> Any:
+    """X, with its columns in this order if they have these names."""
+    if not isinstance(X, pd.DataFrame | LazyMatrix) or X.columns is None:
+        return X
+    columns: Any = X.columns if isinstance(X, pd.DataFrame) else pd.Index(X.columns)
+    if columns.has_duplicates:
+        repeated = columns[columns.duplicated()].unique().tolist()
+        raise InputError(f"X has more than one column named {listing(repeated)}. Rename them.")
+    if names is None or set(columns) != set(names) or list(columns) == list(names):
+        return X
+    if isinstance(X, pd.DataFrame):
+        return X[names]
+    order = columns.get_indexer(names)
+    return LazyMatrix(X.shape, lambda: (block[:, order] for block in X.read()), tuple(names))
+
+
+def header(X: Any, width: int) -> Any:
+    """What scikit-learn needs in order to check the columns' names and number."""
+    if isinstance(X, LazyMatrix) and X.columns is not None:
+        return pd.DataFrame(columns=list(X.columns))
+    return X if getattr(X, "columns", None) is not None else np.empty((1, width))
 
 
 def numeric_column(column: pd.Series) -> np.ndarray:
@@ -66,11 +111,9 @@ def precision(X: Any) -> Any:
             np.finfo(kind if isinstance(kind, np.dtype) and kind.kind == "f" else float).eps
         )
 
-    return (
-        np.array([of(kind) for kind in X.dtypes])
-        if isinstance(X, pd.DataFrame)
-        else of(getattr(X, "dtype", None))
-    )
+    if isinstance(X, pd.DataFrame | LazyMatrix) and X.dtypes is not None:
+        return np.array([of(kind) for kind in X.dtypes])
+    return of(getattr(X, "dtype", None))
 
 
 def labels(y: Any, n_rows: int, estimator: object) -> np.ndarray:

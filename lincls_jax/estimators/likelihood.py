@@ -50,6 +50,11 @@ class LikelihoodClassifier(SolvedClassifier):
     def _declared(self) -> Model | None:
         return self.model if isinstance(self.model, Model) else names.MODELS.get(str(self.model))
 
+    @property
+    def _takes_sparse(self) -> bool:  # type: ignore[override]
+        model = self._declared()
+        return model is None or model.is_linear
+
     def _is_likelihood(self) -> bool:
         model = self._declared()
         return model is None or model.kind != "criterion"

@@ -46,6 +46,7 @@ class LogisticRegression(SolvedClassifier):
         self.solver_options, self.errors, self.random_state = solver_options, errors, random_state
 
     _spec_ = "logistic"
+    _takes_sparse = True
 
     def _optimize(self, problem: Problem, l2: float) -> Fit:
         if not inputs.flag("firth", self.firth):

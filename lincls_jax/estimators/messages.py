@@ -47,8 +47,8 @@ def _separated(problem: Problem, fit: Fit) -> str:
     names = [problem.features[j] for j in split.columns]
     columns = f"column{'s' * (len(names) > 1)} {listing(names, 20)}"
     kind = "complete " if split.complete else "quasi-complete " * bool(split.n_rows)
-    some_rows = 0 < split.n_rows < len(problem.y)
-    rows = f", for {split.n_rows:,} of {len(problem.y):,} rows" if some_rows else ""
+    some_rows = 0 < split.n_rows < problem.n_rows
+    rows = f", for {split.n_rows:,} of {problem.n_rows:,} rows" if some_rows else ""
     remedies = ["l2 > 0"] * bool(problem.model.penalize)
     remedies += ["firth=True"] * (problem.model in (logistic.model, softmax.model))
     return (

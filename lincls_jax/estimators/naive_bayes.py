@@ -1,16 +1,20 @@
 """Naive Bayes for numeric columns: Gaussian, Bernoulli and multinomial."""
 
+import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
-from lincls_jax.data.arrays import refuse_cells, some
+from lincls_jax.data.arrays import refuse_cells, require_finite, some
+from lincls_jax.data.matrices import Matrix, is_sparse, positive, stored
 from lincls_jax.errors import listing
 from lincls_jax.estimators import inputs
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.fitting.problem import Problem
+from lincls_jax.fitting.scores import Output, class_scores
 from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
 from lincls_jax.rows.moments import is_rounding
 
@@ -105,7 +109,34 @@ class Smoothed(ClosedFormClassifier):
         return tags
 
 
-class BernoulliNB(Smoothed):
+class _OfWords(Smoothed):
+    """A model whose log-likelihood is linear in the counts, and so suits sparse ones."""
+
+    _takes_sparse = True
+
+    def _sparse_scores(self, X: Any) -> np.ndarray:
+        """log p(x | y) for each row and class."""
+        raise NotImplementedError
+
+    def _scores(self, X: Matrix, output: Output, finite: bool) -> np.ndarray:
+        if not is_sparse(X):
+            return super()._scores(X, output, finite)
+        require_finite(X, self._features)
+        with np.errstate(divide="ignore"):
+            offsets = np.log(self.priors_)
+        return class_scores(_GIVEN, offsets, self._sparse_scores(X), len(self.classes_), output)
+
+
+_GIVEN = replace(multinomial_nb.model, discriminant=operator.add)  # x holds the scores.
+
+
+def _log_products(X: Any, probabilities: np.ndarray) -> tuple[np.ndarray, Any]:
+    """For each row and class, Σ x log p over the probabilities above 0, and Σ x over the others."""
+    never = probabilities == 0
+    return X @ np.log(probabilities + never).T, X @ (1.0 * never).T if never.any() else 0
+
+
+class BernoulliNB(_OfWords):
     """Each feature is present (x > 0) or absent, independently within a class.
 
     Args:
@@ -121,6 +152,13 @@ class BernoulliNB(Smoothed):
     def _model(self) -> Model:
         return bernoulli_nb.model
 
+    def _sparse_scores(self, X: Any) -> np.ndarray:
+        # Take every feature to be absent, then correct for those that are present.
+        X, theta, every = positive(X), self.probabilities_, np.ones(X.shape[1])
+        present, unseen = _log_products(X, theta)
+        (absent, needed), (undone, found) = (_log_products(A, 1 - theta) for A in (every, X))
+        return np.where((unseen > 0) | (found < needed), -np.inf, present - undone + absent)
+
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._per_column("p of", self.probabilities_), self.probabilities_.size
 
@@ -128,7 +166,7 @@ class BernoulliNB(Smoothed):
         return rng.binomial(1, self.probabilities_[y])
 
 
-class MultinomialNB(Smoothed):
+class MultinomialNB(_OfWords):
     """Each row counts words that were drawn independently from its class's distribution.
 
     The arguments are those of `BernoulliNB`. `sample` draws a row's number of words from a Poisson
@@ -143,17 +181,20 @@ class MultinomialNB(Smoothed):
     def _model(self) -> Model:
         return multinomial_nb.model
 
-    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> np.ndarray:
-        X = super()._matrix(table, rows, training)
-        if X.min() < 0:
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> Matrix:
+        # Counts add up, so a sparse matrix need not be sorted first.
+        if training:
+            require_finite(table, self._features, rows)
+        if any(cells.min(initial=0) < 0 for cells in stored(table)):
+            way_out = "MultinomialNB takes counts."
             refuse_cells(
-                X < 0,
-                "Negative values in data",
-                "MultinomialNB takes counts.",
-                self._features,
-                rows,
+                table, lambda x: x < 0, "Negative values in data", way_out, self._features, rows
             )
-        return X
+        return table
+
+    def _sparse_scores(self, X: Any) -> np.ndarray:
+        scores, unseen = _log_products(X, self.probabilities_)
+        return np.where(unseen > 0, -np.inf, scores)
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._per_column("p of", self.probabilities_), self.probabilities_.size - len(

@@ -1,6 +1,7 @@
 """What the estimators that use a solver share: its options, and standard errors."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -89,12 +90,15 @@ class SolvedClassifier(Classifier):
         }
         if problem.model.is_linear:
             self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
-        self._pending_ = problem, fit
-        work = len(problem.y) * len(flatten(fit.params)) ** 2
-        # Few rows can wait too, since the fit made its own copy of them.
-        exposed = work <= _EAGER_WORK and not problem.stream.is_copy
-        if fit.optimum is None or fit.optimum.hessian is not None or exposed:
+        # Few rows can wait, since the fit made its own copy. Any other copy is let go.
+        copied, work = problem.stream.is_copy, problem.n_rows * len(flatten(fit.params)) ** 2
+        self._pending_ = problem, fit, copied
+        free = fit.optimum is None or fit.optimum.hessian is not None
+        # Later, only some of the processes might ask.
+        if free or (work <= _EAGER_WORK and not copied) or problem.hosts.count > 1:
             self._find_errors()
+        elif not copied:
+            self._pending_ = replace(problem), fit, copied
 
     def _find_errors(self) -> None:
         if "_errors_" in vars(self):
@@ -106,7 +110,7 @@ class SolvedClassifier(Classifier):
             )
         with jax.enable_x64():
             self._errors_ = coefficients.errors(
-                *self._pending_, self._facts_["errors"] == "sandwich"
+                *self._pending_[:2], self._facts_["errors"] == "sandwich"
             )
         self.stderr_ = coefficients.shaped_errors(
             self._model(), self._errors_, self.params_, isinstance(self._spec_, str)
@@ -121,7 +125,7 @@ class SolvedClassifier(Classifier):
         return object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_pending_" in vars(self) and self._pending_[0].stream.is_copy:
+        if "_pending_" in vars(self) and self._pending_[2]:
             self._find_errors()
         return {
             name: value for name, value in super().__getstate__().items() if name != "_pending_"

@@ -4,6 +4,7 @@ Nothing in it is pickled, and reading it builds only the types listed here.
 """
 
 import datetime
+import io
 import json
 import os
 import zlib
@@ -92,6 +93,19 @@ def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[str, A
         f"{path} has format version {header['lincls_jax']}, newer than this release reads ({FORMAT}). "
         "Upgrade lincls_jax."
     )
+
+
+def pack(value: Any) -> bytes:
+    """A value in the same encoding, to send to another process."""
+    arrays: dict[str, Any] = {}
+    header = np.array(json.dumps(_encode(value, arrays)))
+    np.savez(message := io.BytesIO(), header=header, allow_pickle=False, **arrays)
+    return message.getvalue()
+
+
+def unpack(message: bytes) -> Any:
+    arrays = np.load(io.BytesIO(message), allow_pickle=False)
+    return _decode(json.loads(arrays["header"].item()), arrays)
 
 
 def damaged(path: object, error: Exception) -> InputError:

@@ -13,7 +13,7 @@ from lincls_jax.fitting.columns import Columns
 from lincls_jax.fitting.diagnosis import require_finite_start, separation
 from lincls_jax.fitting.frame import Frame, is_trustworthy, rough_frame
 from lincls_jax.fitting.outcome import SEPARATION_PENALTY, as_fit, as_separated, from_climb
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.quick import fit_quickly
 from lincls_jax.fitting.wide import fit_without_hessian
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
@@ -22,7 +22,7 @@ from lincls_jax.solvers import Status
 
 def fit_auto(problem: Problem, l2: float) -> Fit:
     frame = rough_frame(problem, l2)
-    if len(flatten(problem.start)) > LARGEST_HESSIAN:
+    if problem.n_params > LARGEST_HESSIAN:
         return fit_without_hessian(problem, frame, l2)
     if not problem.model.is_linear:
         return _general(problem, frame)
@@ -33,7 +33,7 @@ def fit_auto(problem: Problem, l2: float) -> Fit:
 def fit_limited(problem: Problem, l2: float, steps: int) -> Fit:
     """As `fit_auto`; or, if the optimum is more than `steps` away, where Newton's method gets to."""
     fit = fit_auto(problem, l2)
-    if fit.steps <= steps or len(flatten(problem.start)) > LARGEST_HESSIAN:
+    if fit.steps <= steps or problem.n_params > LARGEST_HESSIAN:
         return fit
     frame = rough_frame(problem, l2)
     solution = climb.newton(frame.objective(problem), problem.start, steps, TOL).solution
@@ -58,7 +58,7 @@ def _careful(problem: Problem, rough: Frame, l2: float) -> Fit:
     columns = Columns.of(problem, rough)
     frame = columns.frame(rough.l2_factor(l2), problem.total_weight)
     mended = frame.left_out or (frame.basis and frame.basis.matrix.ndim == 2)
-    if mended and len(problem.y) > 3000 and (quick := fit_quickly(problem, frame)):
+    if mended and problem.n_rows > 3000 and (quick := fit_quickly(problem, frame)):
         return quick
     objective = frame.objective(problem)
     found = climb.newton(objective, problem.start, 200, TOL)

@@ -15,7 +15,7 @@ from lincls_jax.errors import InputError
 from lincls_jax.fitting.names import make_solver
 from lincls_jax.inference.curvature import LARGEST_HESSIAN, verdict
 from lincls_jax.models import Model
-from lincls_jax.rows import Objective, RowObjective, Rows
+from lincls_jax.rows import Objective, RowObjective, Rows, Summable
 from lincls_jax.solvers import Solution, Solver, Status, run
 from lincls_jax.solvers.stopping import default_tol
 
@@ -56,8 +56,9 @@ def _objective(model: Model, X: Any, y: Any, weight: Any, l2: Scalar) -> RowObje
     return over_rows(model, Rows.of(X, y, weight), l2)
 
 
-def over_rows(model: Model, rows: Rows, l2: Scalar) -> RowObjective:
-    penalty = jax.tree_util.Partial(ridge, model, jnp.asarray(l2, rows.weight.dtype))
+def over_rows(model: Model, rows: Summable, l2: Scalar) -> RowObjective:
+    dtype = rows.weight.dtype if isinstance(rows, Rows) else float
+    penalty = jax.tree_util.Partial(ridge, model, jnp.asarray(l2, dtype))
     return RowObjective.of(model, rows, penalty)
 
 

@@ -1,6 +1,7 @@
 """Why a fit found no maximum, in terms of the user's rows, columns and parameters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from lincls_jax.fitting.frame import Frame, rough_frame
 from lincls_jax.fitting.problem import Problem, flatten
 from lincls_jax.fitting.scores import class_scores
 from lincls_jax.inference.curvature import Peak, unit_diagonal
+from lincls_jax.inference.design import Design
 from lincls_jax.inference.separation import Separation, find_separation
 from lincls_jax.models import Model, logistic, softmax
 from lincls_jax.models.model import named_leaves
@@ -26,25 +28,22 @@ def separation(problem: Problem, rough: Frame, params: Params) -> Separation | N
     if not known and not _has_certain_rows(problem, params):
         return None
     if rough.basis is None:
-        plain = Problem(
-            logistic.model, problem.X, problem.y, None, problem.features, problem.classes
-        )
-        rough = rough_frame(plain, 0)
+        rough = rough_frame(replace(problem, model=logistic.model), 0)
     assert rough.basis is not None
-    design = rough.basis(problem.X)
-    design = np.c_[np.ones(len(design)), design] if problem.fit_intercept else design
-    guess = np.zeros((design.shape[1], n_classes))
+    guess = np.zeros((problem.fit_intercept + len(problem.features), n_classes))
     if known:
         free = flatten(rough.basis.from_user(params)[:2]).reshape(len(guess), -1)
         guess = free @ sum_to_zero_basis(n_classes).T
-    return find_separation(design, problem.y, guess, problem.fit_intercept)
+    rows = problem.stream.in_basis(rough.basis)
+    design = Design(problem.X, problem.y, rows, problem.fit_intercept, problem.hosts)
+    return find_separation(design, guess)
 
 
 def _has_certain_rows(problem: Problem, params: Params) -> bool:
     """Whether the model gives some row's class a probability of 1, as it would on a slope."""
     scores = class_scores(problem.model, params, problem.X, len(problem.classes))
     own = np.take_along_axis(scores, problem.y[:, None], axis=1)
-    return bool((abs(own) < 1e-8).any())
+    return bool(problem.hosts.max((abs(own) < 1e-8).any()))
 
 
 def unidentified(problem: Problem, peak: Peak) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Params
+from lincls_jax.data.matrices import reach, spaced, take
 from lincls_jax.fitting import core
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.inference.columns import Dependencies
@@ -66,9 +67,11 @@ def rough_frame(problem: Problem, l2: float) -> Frame:
     scale = _middle(distances)
     # Where most cells are equal, as in a flag, the least other distance is the robust choice.
     scale = np.where(scale > 0, scale, np.where(distances > 0, distances, np.inf).min(0))
-    for rows in problem.X[:: len(problem.X) // 4096 + 1], problem.X:
-        for j in np.flatnonzero(np.isinf(scale)):
-            scale[j] = max(rows[:, j].max() - center[j], center[j] - rows[:, j].min()) or np.inf
+    for thorough in False, True:
+        if len(unsure := np.flatnonzero(np.isinf(scale))):
+            rows = problem.X if thorough else take(problem.X, spaced(len(problem.y), 4096))
+            far = problem.hosts.max(reach(rows, unsure, center[unsure]))
+            scale[unsure] = np.where(far > 0, far, np.inf)
     # A penalty that outweighs the data sets the scale instead.
     scale = np.hypot(scale, np.sqrt(l2 / problem.total_weight))
     return Frame(Partial(norm), Basis(center, 1 / scale), np.ones(len(center))).with_l2(l2)

@@ -7,23 +7,27 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
+from lincls_jax.data.matrices import LazyMatrix, is_sparse
+from lincls_jax.errors import InputError
 from lincls_jax.fitting import climb
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.diagnosis import require_finite_start, separation, unidentified
 from lincls_jax.fitting.frame import rough_frame
 from lincls_jax.fitting.optimum import Optimum
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
 from lincls_jax.models import Model
-from lincls_jax.rows import Rows
+from lincls_jax.rows import Rows, Summable
 from lincls_jax.rows.blocks import padded_size
+from lincls_jax.rows.shards import Shards
+from lincls_jax.rows.source import Held
 from lincls_jax.solvers import Solution, Solver, Status, run
 
 
 def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: float) -> Fit:
     model = problem.model
     solution, params, log_likelihood = jax.device_get(
-        _run(model, padded_rows(problem), l2, solver, problem.start, steps, tol)
+        _run(model, _traceable(problem, solver), l2, solver, problem.start, steps, tol)
     )
     require_finite_start(problem, solution)
     fit = Fit(
@@ -34,7 +38,7 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
         int(solution.steps),
         solution.trace[: solution.steps + 1],
     )
-    judged = model.smooth and len(flatten(problem.start)) <= LARGEST_HESSIAN
+    judged = model.smooth and problem.n_params <= LARGEST_HESSIAN
     return (
         _judged(problem, l2, fit, solution.params)
         if judged and fit.status != Status.DIVERGED
@@ -42,16 +46,31 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
     )
 
 
+def _traceable(problem: Problem, solver: Solver) -> Summable:
+    """The textbook's loop is one compiled call, so all the rows must be in memory."""
+    X, hosts, in_batches = problem.X, problem.hosts, getattr(solver, "batch_size", None)
+    if hosts.count > 1:
+        if in_batches or hosts.max(is_sparse(X)):
+            raise InputError(
+                "Across processes, a named solver needs dense rows and takes no mini-batches. "
+                "Use solver='auto'."
+            )
+        X = np.asarray(X) if isinstance(X, LazyMatrix) else X
+        weight = np.ones(len(X)) if problem.weight is None else problem.weight
+        return Shards.of(X.astype(float), problem.y, weight, jax.devices(), int(hosts.max(len(X))))
+    if is_sparse(X) or (isinstance(problem.stream, Held) and not in_batches):
+        return problem.stream.whole
+    return padded_rows(problem)
+
+
 def padded_rows(problem: Problem) -> Rows:
     weight = np.ones(len(problem.y)) if problem.weight is None else problem.weight
-    return Rows.padded(
-        problem.X.astype(float, copy=False), problem.y, weight, padded_size(len(weight))
-    )
+    return Rows.padded(np.asarray(problem.X, float), problem.y, weight, padded_size(len(weight)))
 
 
 @partial(jax.jit, static_argnames="steps")
 def _run(
-    model: Model, rows: Rows, l2: Scalar, solver: Solver, start: Params, steps: int, tol: Scalar
+    model: Model, rows: Summable, l2: Scalar, solver: Solver, start: Params, steps: int, tol: Scalar
 ) -> tuple[Solution, Params, Scalar]:
     objective = over_rows(model, rows, l2)
     solution = run(objective, solver, start, steps, tol)

@@ -11,7 +11,7 @@ from lincls_jax.aliases import Array, Params
 from lincls_jax.fitting.auto import fit_auto
 from lincls_jax.fitting.frame import rough_frame
 from lincls_jax.fitting.outcome import as_fit
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.curvature import curvature
 from lincls_jax.rows import RowObjective, dot
 from lincls_jax.rows.basis import ridge
@@ -25,7 +25,7 @@ def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
     middle = float(np.sort(penalties)[len(penalties) // 2])
     frame = rough_frame(problem, middle)
     objective = frame.objective(problem)
-    shareable = problem.model.concave and len(flatten(problem.start)) <= 300
+    shareable = problem.model.concave and problem.n_params <= 300
     if len(penalties) < 4 or middle == 0 or objective.streamed or not shareable or not frame.basis:
         return [fit_auto(problem, l2) for l2 in penalties]
     start = frame.basis.from_user(fit_auto(problem, middle).params)

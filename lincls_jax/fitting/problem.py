@@ -1,4 +1,4 @@
-"""What is to be fitted, and what came of it. Everything here is NumPy, in float64."""
+"""What is to be fitted, and what came of it. Results are NumPy, in float64."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,33 +8,46 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Params
+from lincls_jax.data.matrices import Matrix, on_host, spaced, take
 from lincls_jax.errors import listing
 from lincls_jax.inference.columns import Dependencies
 from lincls_jax.inference.separation import Separation
 from lincls_jax.models import Model
+from lincls_jax.rows.hosts import Hosts, Pooled
 from lincls_jax.rows.moments import Moments
-from lincls_jax.rows.stream import Stream
+from lincls_jax.rows.placement import place
+from lincls_jax.rows.source import Source
 from lincls_jax.solvers import Status
 
 
 @dataclass(frozen=True)
 class Problem:
     model: Model
-    X: np.ndarray  # Finite.
+    X: Matrix  # Finite.
     y: np.ndarray  # Indices into `classes`.
     weight: np.ndarray | None  # Positive.
     features: tuple[str, ...]
     classes: tuple[Any, ...]
     precision: Any = np.finfo(float).eps  # The machine epsilon of the type each column came in.
     fit_intercept: bool = True
+    hosts: Hosts = field(default_factory=Hosts)  # X, y and weight are this process's share.
 
     @cached_property
-    def stream(self) -> Stream:
-        return Stream(self.X, self.y, self.weight)
+    def stream(self) -> Source:
+        own = place(self.X, self.y, self.weight)
+        return own if self.hosts.count == 1 else Pooled(own, self.hosts)
+
+    @property
+    def n_rows(self) -> int:
+        return self.stream.n_rows
 
     @cached_property
     def total_weight(self) -> float:
-        return float(len(self.y) if self.weight is None else self.weight.sum())
+        return float(self.hosts.sum(len(self.y) if self.weight is None else self.weight.sum()))
+
+    @cached_property
+    def n_params(self) -> int:
+        return len(flatten(self.start))
 
     @cached_property
     def start(self) -> Params:
@@ -42,8 +55,11 @@ class Problem:
 
     @cached_property
     def few_rows(self) -> np.ndarray:
-        """Up to 64, evenly spaced."""
-        return self.X[:: len(self.X) // 64 + 1].astype(float)
+        """Up to 64 of each process's."""
+        return self.hosts.concatenate(self.spaced_rows(min(64, 2**20 // len(self.features) + 3)))
+
+    def spaced_rows(self, most: int) -> np.ndarray:
+        return on_host(take(self.X, spaced(len(self.y), most))).astype(float, copy=False)
 
     def center_and_variance(self, columns: Moments) -> tuple[np.ndarray, np.ndarray]:
         """Where to centre each column, and its mean square about there. Only an intercept allows a shift."""

@@ -8,7 +8,7 @@ from lincls_jax.fitting import climb
 from lincls_jax.fitting.climb import Climb
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.outcome import as_fit, from_climb
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.subsample import subsample
 from lincls_jax.solvers import Status
 
@@ -17,7 +17,7 @@ _COLLINEAR = 1e6  # A variance inflated this much may hide a redundant column.
 
 def fit_quickly(problem: Problem, frame: Frame) -> Fit | None:
     """None on any doubt."""
-    (n, p), n_params = problem.X.shape, len(flatten(problem.start))
+    n, p, n_params = problem.n_rows, len(problem.features), problem.n_params
     # Eight rows a parameter are rarely separable. More are taken while their Hessian is cheap.
     size = max(1000, 8 * n_params, min(n // 16, 10**9 // n_params**2, 15_000))
     for rows in size, 4 * size:
@@ -33,8 +33,8 @@ def fit_quickly(problem: Problem, frame: Frame) -> Fit | None:
     # An exact last step gives ten digits. Where it is dear, we stop at a gap of about 1e-13.
     exact = n * p <= 2e7 and n * n_params**2 <= 1e9
     polish, tol = (climb.polish_exactly, 1e-5) if exact else (climb.polish, 3e-6)
-    seen = climb.pilot(found.peak, len(pilot.y), _has_one_score(problem))
-    if len(pilot.y) < 30 * n_params < n / 4 and not seen.diagonal:
+    seen = climb.pilot(found.peak, pilot.n_rows, _has_one_score(problem))
+    if pilot.n_rows < 30 * n_params < n / 4 and not seen.diagonal:
         # Each step of BFGS gains a factor of √(rows / parameters), and one Hessian is affordable.
         more = frame.objective(subsample(problem, 30 * n_params, frame))
         seen = climb.better_pilot(more, found.peak.params)
@@ -52,7 +52,7 @@ def _has_one_score(problem: Problem) -> bool:
 
 
 def _climb(problem: Problem, frame: Frame, tol: float) -> Climb:
-    many = len(flatten(problem.start)) >= climb.MANY and problem.model.concave
+    many = problem.n_params >= climb.MANY and problem.model.concave
     return (climb.quasi_newton if many else climb.newton)(
         frame.objective(problem), problem.start, 40, tol
     )

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Params
+from lincls_jax.data.matrices import Matrix, is_sparse
 from lincls_jax.models import Model
 from lincls_jax.models.primitives import log_normalize, normalize
 from lincls_jax.rows import Rows
-from lincls_jax.rows.stream import Stream
+from lincls_jax.rows.placement import place
 
 Output = Literal["scores", "log_proba", "proba", "class"]
 
@@ -19,7 +20,7 @@ Output = Literal["scores", "log_proba", "proba", "class"]
 def class_scores(
     model: Model,
     params: Params,
-    X: np.ndarray,
+    X: Matrix,
     n_classes: int,
     output: Output = "scores",
     finite: bool = False,
@@ -27,9 +28,16 @@ def class_scores(
     """For each row: every class's score, log-probability or probability, or the best class.
 
     A row that no class can explain gets NaN probabilities, and the class −1. With `finite`, so does
-    one with a cell that is not finite, which saves the caller a pass over X.
+    one with a cell that is not finite, which saves the caller a pass over X. Only a linear score takes
+    a sparse X.
     """
-    return Stream(X).map(_Predict(model, n_classes, output, finite), params)
+    if is_sparse(X):  # One product is not worth converting the rows for.
+        coef = params.coef.reshape(X.shape[1], -1)
+        X, params = (
+            X @ coef,
+            params._replace(coef=np.eye(coef.shape[1]).reshape(-1, *params.coef.shape[1:])),
+        )
+    return place(X).map(_Predict(model, n_classes, output, finite), params)
 
 
 def best_class(model: Model, scores: Array) -> Array:

@@ -4,37 +4,32 @@ from dataclasses import replace
 
 import numpy as np
 
+from lincls_jax.data.matrices import Matrix, column_blocks, lazily, take
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.problem import Problem
 
 _ENOUGH = 40  # Rows in which a flag must be set, to say something of its coefficient.
-_CHUNK = 2**16
 
 
 def subsample(problem: Problem, size: int, frame: Frame) -> Problem:
     """About `size` evenly spaced rows, with extra ones of rare classes and rare flags."""
     assert frame.basis is not None
-    counts = np.bincount(problem.y)
-    quotas = np.maximum(size * counts // len(problem.y), size // (2 * len(counts)))
+    counts, usual = np.bincount(problem.y), frame.basis.center
+    size = -(-size * len(problem.y) // problem.n_rows)  # This process's share.
+    quotas = np.maximum(size * counts // len(problem.y), size // (2 * len(counts)) + 1)
     strata = [
         _spaced(problem, np.flatnonzero(problem.y == k), quotas[k]) for k in np.flatnonzero(counts)
     ]
     rows, weight = map(np.concatenate, zip(*strata, strict=True))
-    X, usual = (
-        problem.X.take(rows, axis=0) if problem.X.flags.c_contiguous else problem.X[rows],
-        frame.basis.center,
-    )
-    unusual = np.not_equal(X, usual)
-    rare = [j for j in np.flatnonzero(unusual.sum(0) < _ENOUGH).tolist() if j not in frame.left_out]
-    if rare:
-        flagged = [
-            _spaced(problem, rows, 2 * _ENOUGH)
-            for rows in _unusual_rows(problem.X, rare, usual)
-            if len(rows)
-        ]
-        plain = ~unusual[:, rare].any(1)
+    X = take(problem.X, rows)
+    seen = problem.hosts.sum(sum((block != usual).sum(0) for block in lazily(X).read()))
+    rare = np.setdiff1d(np.flatnonzero(seen < _ENOUGH), list(frame.left_out))
+    if len(rare):
+        members = [each for each in _unusual_rows(problem.X, rare, usual) if len(each)]
+        flagged = [_spaced(problem, each, 2 * _ENOUGH) for each in members]
+        plain, total = ~np.isin(rows, np.concatenate([[-1], *members])), weight.sum()
         rows, weight = map(np.concatenate, zip((rows[plain], weight[plain]), *flagged, strict=True))
-        X, weight = problem.X[rows], weight * (problem.total_weight / weight.sum())
+        X, weight = take(problem.X, rows), weight * (total / weight.sum())
     return replace(problem, X=X, y=problem.y[rows], weight=weight)
 
 
@@ -47,11 +42,12 @@ def _spaced(problem: Problem, members: np.ndarray, quota: int) -> tuple[np.ndarr
     return rows, problem.weight[rows] * (problem.weight[members].sum() / problem.weight[rows].sum())
 
 
-def _unusual_rows(X: np.ndarray, columns: list[int], usual: np.ndarray) -> list[np.ndarray]:
-    chunks = [
-        X[i : i + _CHUNK].take(columns, axis=1) != usual[columns] for i in range(0, len(X), _CHUNK)
+def _unusual_rows(X: Matrix, columns: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
+    """For each of these columns, the rows that do not hold its usual value."""
+    found = [
+        np.argwhere(block != usual[columns]) + np.array([place.start, 0])
+        for place, block in column_blocks(X, columns)
     ]
-    return [
-        np.flatnonzero(np.concatenate([chunk[:, j] for chunk in chunks]))
-        for j in range(len(columns))
-    ]
+    rows, which = np.concatenate(found).T
+    ends = np.cumsum(np.bincount(which, minlength=len(columns)))
+    return np.split(rows[np.argsort(which, kind="stable")], ends[:-1])

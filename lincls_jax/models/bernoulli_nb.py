@@ -9,9 +9,8 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.rows import Summable
 from lincls_jax.rows.blocks import add
-from lincls_jax.rows.counts import Counts, counts
+from lincls_jax.rows.counts import Counts, presence_counts
 
 
 class Params(NamedTuple):
@@ -34,15 +33,6 @@ def constrain(free: Params) -> Params:
     return Params(constraints.simplex(free.priors), constraints.unit_interval(free.probabilities))
 
 
-def _present_and_absent(X: Array) -> Array:
-    # Counting both keeps θ exactly 1 for a feature that is never absent, whatever the weights.
-    return jnp.hstack([X > 0, X <= 0])
-
-
-def statistics(rows: Summable, n_classes: int) -> Counts:
-    return counts(rows, n_classes, _present_and_absent)
-
-
 def estimate(data: Counts, alpha: Scalar = 1.0) -> Params:
     """θ̂ₖⱼ = (nₖⱼ + α) / (nₖ + 2α)."""
     present, absent = jnp.hsplit(data.events + alpha, 2)
@@ -59,5 +49,5 @@ model = Model(
     init,
     constrain,
     kind="joint",
-    closed_form=ClosedForm(statistics, add, estimate, summed),
+    closed_form=ClosedForm(presence_counts, add, estimate, summed),
 )

@@ -19,7 +19,7 @@ from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power
 from lincls_jax.rows import Rows, Summable
 from lincls_jax.rows.blocks import add
-from lincls_jax.rows.counts import Counts
+from lincls_jax.rows.counts import Counts, presence_counts
 from lincls_jax.rows.moments import Moments, merge
 
 
@@ -85,7 +85,7 @@ class _Block:
         numbers, codes = jnp.split(block.X, [block.X.shape[1] - len(self.sizes)], axis=1)
         return Statistics(
             jax.vmap(of_column, 1)(numbers),
-            bernoulli_nb.statistics(replace(block, X=numbers), self.n_classes),
+            presence_counts(replace(block, X=numbers), self.n_classes),
             categorical_nb.statistics(self.sizes, replace(block, X=codes), self.n_classes),
         )
 

@@ -13,7 +13,6 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.rows import Summable
 from lincls_jax.rows.blocks import add
 from lincls_jax.rows.counts import Counts, counts
 
@@ -36,10 +35,6 @@ def constrain(free: Params) -> Params:
     return Params(constraints.simplex(free.priors), constraints.simplex(free.probabilities))
 
 
-def statistics(rows: Summable, n_classes: int) -> Counts:
-    return counts(rows, n_classes, jnp.asarray)
-
-
 def estimate(data: Counts, alpha: Scalar = 1.0) -> Params:
     """θ̂ₖⱼ ∝ (the count of word j in class k) + α."""
     smoothed = data.events + alpha
@@ -57,5 +52,5 @@ model = Model(
     init,
     constrain,
     kind="joint",
-    closed_form=ClosedForm(statistics, add, estimate, summed),
+    closed_form=ClosedForm(counts, add, estimate, summed),
 )

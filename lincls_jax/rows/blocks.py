@@ -38,7 +38,9 @@ def full_precision() -> AbstractContextManager[Any]:
     return jax.default_matmul_precision(_precision())
 
 
-def dot(a: ArrayLike, b: ArrayLike) -> Array:
+def dot(a: Any, b: Any) -> Array:
+    if not isinstance(a, jax.Array | np.ndarray):
+        return a @ b  # Sparse.
     return jnp.matmul(a, b, precision=_precision())
 
 
@@ -62,9 +64,9 @@ def add(a: T, b: T) -> T:
     return jax.tree.map(jnp.add, a, b)
 
 
-def aligned(length: int, dtype: Any) -> np.ndarray:
-    """An empty array that JAX can use without a copy."""
-    spare = np.empty(length + ALIGNMENT, dtype)
+def aligned(length: int, dtype: Any, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+    """A new array that JAX can use without a copy."""
+    spare = make(length + ALIGNMENT, dtype)
     return spare[-spare.ctypes.data % ALIGNMENT // spare.itemsize :][:length]
 
 
@@ -79,8 +81,23 @@ def block_rows(n_features: int) -> int:
     return min(max(power_of_two(cells // max(n_features, 1)), 32), most)
 
 
+def long_block_rows(n_features: int) -> int:
+    """For a function whose result is a large matrix."""
+    return max(block_rows(n_features), 2048)
+
+
+@dataclass(frozen=True)
+class Products:
+    """Marks a function of a block that only multiplies by its X, which may then stay sparse."""
+
+    f: Callable[..., Any]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.f(*args)
+
+
 class Summable(Protocol):
-    """Rows in any layout: `Rows`, or a `Stream` and its pieces."""
+    """Rows in any layout."""
 
     def reduce(
         self,
@@ -166,6 +183,22 @@ def fold(term: Callable[[Scalar], T], count: Scalar, combine: Callable[[T, T], T
         shapes = jax.eval_shape(term, 0)
         zero = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
         return lax.fori_loop(0, count, lambda i, total: combine(total, term(i)), zero)
+
+
+def stack(term: Callable[[Scalar], Array], n_rows: Scalar, length: int, block: int) -> Array:
+    """`length` rows, filled up to `n_rows` by `term(start)`, which gives a block of them."""
+    with full_precision():
+        term = jax.jit(term)
+        if length == block:
+            return term(0)
+
+        def fill(i: Scalar, out: Array) -> Array:
+            start = jnp.minimum(i * block, length - block)
+            return lax.dynamic_update_slice_in_dim(out, term(start), start, 0)
+
+        shape = jax.eval_shape(term, 0)
+        empty = jnp.empty((length, *shape.shape[1:]), shape.dtype)
+        return lax.fori_loop(0, -(-n_rows // block), fill, empty)
 
 
 def padded_size(n_rows: int) -> int:

@@ -1,12 +1,15 @@
 """Weighted counts by class, the statistics of the discrete models."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
 
 from lincls_jax.aliases import Array
+from lincls_jax.data.matrices import positive
 from lincls_jax.rows.blocks import Rows, Summable
 
 
@@ -15,9 +18,17 @@ class Counts(NamedTuple):
     events: Array  # (classes, events)
 
 
-def counts(rows: Summable, n_classes: int, events: Callable[[Array], Array]) -> Counts:
-    """Where `events(X)` says how often each event occurs in each row."""
-    return rows.reduce(_Dense(n_classes, events))
+def counts(rows: Summable, n_classes: int) -> Counts:
+    """Where X says how often each event occurs in each row."""
+    return rows.reduce(_Sums(n_classes))
+
+
+def presence_counts(rows: Summable, n_classes: int) -> Counts:
+    """The events are x > 0 for each column, and then x ≤ 0.
+
+    Counting both leaves exactly 0 for a feature that is never absent, whatever the weights.
+    """
+    return rows.reduce(_Presence(n_classes))
 
 
 def code_counts(rows: Summable, n_classes: int, n_events: int, offsets: Any) -> Counts:
@@ -26,13 +37,39 @@ def code_counts(rows: Summable, n_classes: int, n_events: int, offsets: Any) -> 
 
 
 @dataclass(frozen=True)
-class _Dense:
+class _Sums:
     n_classes: int
-    events: Callable[[Array], Array]
 
     def __call__(self, block: Rows) -> Counts:
         member = membership(block, self.n_classes)
-        return Counts(member.sum(1), member @ self.events(block.X).astype(member.dtype))
+        return Counts(member.sum(1), member @ block.X.astype(member.dtype))
+
+    def of_sparse(self, X: Any, y: np.ndarray, weight: np.ndarray | None) -> Counts:
+        weight = np.ones(len(y)) if weight is None else weight
+        if self.n_classes <= 4:
+            events = np.array([(weight * (y == k)) @ X for k in range(self.n_classes)])
+        else:  # Making a matrix dense adds up the cells that share a place.
+            lengths, shape = np.diff(X.indptr), (self.n_classes, X.shape[1])
+            places = y.astype(X.indices.dtype).repeat(lengths), X.indices
+            events = sparse.coo_array((X.data * weight.repeat(lengths), places), shape).toarray()
+        totals: Any = np.bincount(y, weight, self.n_classes), events
+        return Counts(*totals)
+
+
+@dataclass(frozen=True)
+class _Presence:
+    n_classes: int
+
+    def __call__(self, block: Rows) -> Counts:
+        return _Sums(self.n_classes)(replace(block, X=jnp.hstack([block.X > 0, block.X <= 0])))
+
+    def of_sparse(self, X: Any, y: np.ndarray, weight: np.ndarray | None) -> Counts:
+        count = partial(_Sums(self.n_classes).of_sparse, positive(X), y)
+        classes, present = count(weight)
+        rows, marked = (classes, present) if weight is None else count(None)
+        absent = np.where(marked < rows[:, None], np.maximum(classes[:, None] - present, 0), 0)
+        events: Any = np.hstack([present, absent])
+        return Counts(classes, events)
 
 
 @dataclass(frozen=True)

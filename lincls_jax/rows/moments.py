@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.tree import static
 
 from lincls_jax.aliases import Array
-from lincls_jax.rows.blocks import Rows, Summable, dot, one_by_one, wide_product
+from lincls_jax.rows.blocks import Products, Rows, Summable, dot, one_by_one, wide_product
 from lincls_jax.rows.counts import membership
-from lincls_jax.rows.stream import Stream
+from lincls_jax.rows.source import Source
+from lincls_jax.rows.sparse import Centred
 
 # How a scatter S = Σ w (x − μ)(x − μ)ᵀ is held: its diagonal; S itself; or a triangular R with
 # S = RᵀR, which is slower to find but keeps twice the digits of nearly collinear columns.
@@ -57,7 +58,7 @@ def is_rounding(variance: Any, mean: Any) -> Any:
 
 
 def moments(rows: Summable, n_classes: int, form: Form, pooled: bool = False) -> Moments:
-    if form == "root" and isinstance(rows, Stream) and len(rows.X) > 1024:
+    if form == "root" and isinstance(rows, Source) and rows.n_rows > 1024:
         # Factorising the Gram matrix is several times faster, and as good if columns are distinct.
         quick, inflation = _factorized(moments(rows, n_classes, "gram", pooled))
         if float(inflation) < 1e5:
@@ -67,7 +68,16 @@ def moments(rows: Summable, n_classes: int, form: Form, pooled: bool = False) ->
 
 def column_moments(rows: Summable, form: Form = "diagonal") -> Moments:
     """The moments of all rows as one class."""
+    if form == "diagonal":
+        return rows.reduce(Products(_of_columns), combine=merge)
     return moments(rows, 1, form, pooled=True)
+
+
+def _of_columns(block: Rows) -> Moments:
+    if not isinstance(block.X, Centred):
+        return _Block(1, "diagonal", True)(block)
+    mean, scatter = block.X.mean_and_scatter(block.weight)
+    return Moments(block.weight.sum()[None], mean[None], scatter[None], "diagonal")
 
 
 @jax.jit

@@ -14,9 +14,9 @@ from jax.tree_util import Partial
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import linear
 from lincls_jax.rows.basis import times
-from lincls_jax.rows.blocks import Rows, Summable, full_precision
+from lincls_jax.rows.blocks import Products, Rows, Summable, full_precision
 from lincls_jax.rows.moments import column_moments
-from lincls_jax.rows.stream import Stream
+from lincls_jax.rows.source import Source
 
 
 class Point(NamedTuple):
@@ -103,12 +103,12 @@ class RowObjective(Objective):
     @staticmethod
     def of(model: Likelihood, rows: Summable, penalty: Partial) -> "RowObjective":
         if not model.is_linear:
-            return RowObjective(model, rows, penalty, rows.reduce(_weight), Partial(norm))
+            return RowObjective(model, rows, penalty, rows.reduce(Products(_weight)), Partial(norm))
         columns = column_moments(rows)
         center, spread = columns.center, jnp.sqrt(columns.variance)
         spread = jnp.where(spread > 0, spread, jnp.maximum(abs(center), 1))
         measure = Partial(_standardized_norm, center, spread)
-        return RowObjective(model, rows, penalty, rows.reduce(_weight), measure)
+        return RowObjective(model, rows, penalty, rows.reduce(Products(_weight)), measure)
 
     @property
     def ruler(self) -> Partial:
@@ -116,7 +116,7 @@ class RowObjective(Objective):
 
     @property
     def streamed(self) -> bool:
-        return isinstance(self.rows, Stream)
+        return isinstance(self.rows, Source)
 
     @property
     def concave(self) -> bool:  # type: ignore[override]
@@ -128,13 +128,13 @@ class RowObjective(Objective):
 
     def log_likelihood(self, params: Params) -> Scalar:
         """The mean over rows, without the penalty."""
-        return self.rows.reduce(_value, self.model, params) / self.total_weight
+        return self._sum(_value, params) / self.total_weight
 
     def value(self, params: Params) -> Scalar:
         return self.log_likelihood(params) - self.penalty(params) / self.total_weight
 
     def value_and_grad(self, params: Params) -> tuple[Scalar, Params]:
-        summed = self.rows.reduce(_value_and_grad, self.model, params)
+        summed = self._sum(_value_and_grad, params)
         return _penalized(jax.value_and_grad, summed, self.penalty, params, self.total_weight)
 
     def hessian(self, params: Params) -> Array:
@@ -142,6 +142,9 @@ class RowObjective(Objective):
             block_hessian, self.model, params, long=is_wide(self.model, params)
         )
         return _penalized(_flat_hessian, summed, self.penalty, params, self.total_weight)
+
+    def _sum(self, f: Callable[..., Any], *args: Any) -> Any:
+        return self.rows.reduce(Products(f) if self.model.is_linear else f, self.model, *args)
 
 
 @partial(jax.jit, static_argnums=0, inline=True)
@@ -186,6 +189,9 @@ def _weight(block: Rows) -> Scalar:
 
 
 def _value(block: Rows, model: Likelihood, params: Params) -> Scalar:
+    if model.is_linear:
+        z = linear.score(params, block.X)
+        return block.weight @ jax.vmap(model.of_score, (0, 0, None))(z, block.y, params.extra)
     return block.weight @ jax.vmap(model.of_row, (None, 0, 0))(params, block.X, block.y)
 
 

@@ -3,28 +3,25 @@
 The row count then causes no recompiling, the data is not copied whole, and every core gets work.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
 from lincls_jax.aliases import Array
-from lincls_jax.rows.basis import Basis
 from lincls_jax.rows.blocks import (
     ALIGNMENT,
-    add,
     aligned,
     block_rows,
     buffer_rows,
-    full_precision,
+    long_block_rows,
     power_of_two,
 )
 from lincls_jax.rows.piece import Piece
-from lincls_jax.rows.threads import call_once_compiled, in_parallel, kernel, n_workers
+from lincls_jax.rows.source import Job, Source
+from lincls_jax.rows.threads import in_parallel, n_workers
 
 T = TypeVar("T")
 
@@ -32,15 +29,15 @@ _SLACK = 16  # Cells, and so rows, within which an aligned address can be found.
 _COPIED_CELLS = 2**20  # The most in a piece that is a copy.
 
 
-class Stream:
-    """Rows of positive weight, in any memory order and numeric type, summed in float64."""
+class Stream(Source):
+    """An array in any memory order and numeric type."""
 
     def __init__(self, X: np.ndarray, y: Any = None, weight: Any = None) -> None:
         (n, p), block = X.shape, block_rows(X.shape[1])
         self.X, self.y, self.weight = X, y, weight
-        self.basis: Basis | None = None
+        self.n_rows = n
         self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else float)
-        long_block = max(block, 2048)
+        long_block = long_block_rows(p)
         most = max(long_block, min(power_of_two(_COPIED_CELLS // max(p, 1)), 32 * block))
         self.shared = (
             n > most + 3 * _SLACK
@@ -55,59 +52,32 @@ class Stream:
         self.block, self.long_block = min(block, self.size), min(long_block, self.size)
         self.parts = self._shared_parts() if self.shared else _runs(range(n), self.size)
         self.by_column = len(self.parts) > 1 and abs(X.strides[0]) < abs(X.strides[1])
+        self.is_copy = len(self.parts) == 1
         self._kept: dict[int, Piece] = {}
         self._spare: list[np.ndarray] = []
 
-    def in_basis(self, basis: Basis | None) -> "Stream":
-        """The same rows, seen in other coordinates."""
-        other = object.__new__(Stream)
-        other.__dict__ = self.__dict__ | {"basis": basis}
-        return other
-
-    @property
-    def is_copy(self) -> bool:
-        """Whether the rows are few enough to be copied, once, into one piece."""
-        return len(self.parts) == 1
-
     @property
     def whole(self) -> "Piece | Stream":
-        """These rows in a form that can be traced, if they are few enough."""
         return self._piece(0) if self.is_copy else self
 
-    def reduce(
-        self,
-        f: Callable[..., T],
-        *args: Any,
-        combine: Callable[[T, T], T] = add,
-        long: bool = False,
-    ) -> T:
-        """As `Rows.reduce`. `f` must be hashable, and the same for the same computation."""
-        job = _Job(f, combine, long)
-
-        def total(i: int) -> T:
-            return self._call(_reduce, job, i, args)
-
-        join = _add_on_host if combine is add else partial(_combine, job)
-        return reduce(join, in_parallel(total, range(len(self.parts))))
+    def total(self, job: Job, args: Any) -> Any:
+        return job.join(self._of_pieces(job.total, args))
 
     def map(self, f: Callable[..., Array], *args: Any) -> np.ndarray:
-        """`f(block, *args)`, which gives one result for each row, in NumPy."""
-
-        def of_piece(i: int) -> np.ndarray:
-            return self._call(_map, _Job(f), i, args)[: len(self.parts[i])]
-
-        for i, values in enumerate(in_parallel(of_piece, range(len(self.parts)))):
+        for i, values in enumerate(self._of_pieces(Job(f).each, args)):
             if i == 0:
-                out = np.empty((len(self.X), *values.shape[1:]), values.dtype)
-            out[_index(self.parts[i])] = values
+                out = np.empty((self.n_rows, *values.shape[1:]), values.dtype)
+            out[_index(self.parts[i])] = values[: len(self.parts[i])]
         return out
 
-    def _call(self, jitted: Any, job: "_Job", i: int, args: Any) -> Any:
-        piece = self._piece(i)
-        result = jax.tree.map(np.asarray, call_once_compiled(jitted, job, piece, args))
-        if i not in self._kept:
-            self._spare.append(piece.cells)  # Filling fresh memory takes twice as long.
-        return result
+    def _of_pieces(self, run: Callable[[Piece, Any], T], args: Any) -> Iterator[T]:
+        def of_piece(i: int) -> T:
+            result = run(piece := self._piece(i), args)
+            if i not in self._kept:
+                self._spare.append(piece.cells)  # Filling fresh memory takes twice as long.
+            return result
+
+        return in_parallel(of_piece, range(len(self.parts)))
 
     def _shared_parts(self) -> list[Any]:
         """Equal runs of whole blocks, which need no copy; then the few rows at the two ends."""
@@ -166,31 +136,3 @@ def _runs(rows: Any, size: int) -> list[Any]:
 
 def _index(part: Any) -> Any:
     return slice(part.start, part.stop) if isinstance(part, range) else part
-
-
-def _add_on_host(a: T, b: T) -> T:
-    return jax.tree.map(np.add, a, b)
-
-
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Job:
-    f: Callable[..., Any]
-    combine: Callable[[Any, Any], Any] = add
-    long: bool = False
-
-
-@kernel
-def _reduce(job: _Job, piece: Piece, args: tuple[Any, ...]) -> Any:
-    return piece.reduce(job.f, *args, combine=job.combine, long=job.long)
-
-
-@jax.jit
-def _combine(job: _Job, a: T, b: T) -> T:
-    with full_precision():
-        return job.combine(a, b)
-
-
-@kernel
-def _map(job: _Job, piece: Piece, args: tuple[Any, ...]) -> Array:
-    return piece.map(job.f, *args)

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -83,7 +82,6 @@ BAD = {
     "sample_weight contains NaN": (X, y, np.full(90, np.nan)),
     "X has 90 rows, and y has 89": (X, y[1:], None),
     r"sample_weight has shape \(2,\)": (X, y, [1, 2]),
-    "Sparse input": (sparse.csr_array(X), y, None),
     "only one class, 1": (X, y, y == 1),
     "more than one column named 'u'": (X[["u", "u"]], y, None),
 }

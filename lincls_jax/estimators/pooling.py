@@ -1,0 +1,75 @@
+"""What the processes of a `jax.distributed` job must agree on before they fit together."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from lincls_jax.data.arrays import encode_labels
+from lincls_jax.data.matrices import stored
+from lincls_jax.errors import InputError
+from lincls_jax.estimators import inputs, storage
+from lincls_jax.fitting.problem import Problem
+from lincls_jax.rows.hosts import Hosts
+
+T = TypeVar("T")
+
+
+def hosts() -> Hosts:
+    return Hosts(jax.process_count())
+
+
+def everyones(value: T) -> list[T]:
+    """Each process's value, which is anything that can be saved."""
+    if hosts().count == 1:
+        return [value]
+    return [storage.unpack(each) for each in hosts().exchange(storage.pack(value))]
+
+
+def classes_and_codes(y: np.ndarray, known: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, unless they are known already, and each label's index among them."""
+    if known is None:
+        own = inputs.classes_and_codes(y)
+        if hosts().count == 1:
+            return own
+        found = everyones(own[0])
+        if len({isinstance(labels.tolist()[0], str) for labels in found}) > 1:
+            raise InputError("y holds text in some processes and not in others. Use one type.")
+        known = encode_labels(np.concatenate(found))[0]
+    return known, inputs.codes_among(y, known)
+
+
+def require_same_fit(estimator: Any, features: tuple[str, ...]) -> None:
+    if hosts().count == 1:
+        return
+    options = {
+        name: value if isinstance(value, str | int | float | None) else type(value).__name__
+        for name, value in estimator.get_params(deep=False).items()
+        if name != "random_state"
+    }
+    own = {"estimator": type(estimator).__name__, **options, "columns": list(features)}
+    first, *others = everyones(own)
+    for i, other in enumerate(others, 1):
+        for name in (name for name in first if first[name] != other.get(name)):
+            raise InputError(
+                f"Under jax.distributed, all processes make one fit. But process 0 has {name} = "
+                f"{first[name]!r:.200}, and process {i} has {other.get(name)!r:.200}."
+            )
+
+
+def require_own_rows(problem: Problem) -> None:
+    """Counting the same rows in every process would shrink the standard errors."""
+    if problem.hosts.count > 1 and _all_same([problem.y]) and _all_same(stored(problem.X)):
+        raise InputError(
+            "Every process passed the same rows. Under jax.distributed each passes its own, such as "
+            "X[jax.process_index()::jax.process_count()]."
+        )
+
+
+def _all_same(arrays: Iterable[Any]) -> bool:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return len(set(hosts().exchange(digest.digest()))) == 1
