@@ -1,4 +1,10 @@
-"""Hand derivations against autodiff: the checker, and the formulas of the notes."""
+"""Hand derivations against autodiff: the checker, and the formulas of the `notes`.
+
+`checker` flattens the parameters by a `layout`, and wraps f as a `target` and each of the user's
+functions as a `formula`. A `case` picks nearby `points` and fills a `table` with both sides. Gaps
+beyond the `tolerance` go to the `referee`. `verdict` locates what is left, names its `slips`, and
+writes the `report`. Claimed optima go to `estimates` instead.
+"""
 
 from typing import TYPE_CHECKING, Any
 

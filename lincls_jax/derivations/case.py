@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from lincls_jax.derivations.comparison import Derivative, Sides, Table
 from lincls_jax.derivations.estimates import judge_estimate
 from lincls_jax.derivations.formula import Formula
 from lincls_jax.derivations.layout import Layout, Leaf
 from lincls_jax.derivations.points import Neighbourhood, explore
-from lincls_jax.derivations.precision import Precision
 from lincls_jax.derivations.referee import Ruling, slopes
 from lincls_jax.derivations.report import Comparison, Fault
+from lincls_jax.derivations.table import Derivative, Sides, Table
 from lincls_jax.derivations.target import Target
+from lincls_jax.derivations.tolerance import Precision
 from lincls_jax.derivations.verdict import verdict
 from lincls_jax.errors import listing
 
@@ -109,7 +109,7 @@ class Case:
         gradient = self.sound_gradient or (lambda x: symmetrize(self.target.gradient(x)))
         autodiff = self.target.gradient if formula.order == 1 else self.target.hessian
         primitive: Any = self.target.value if formula.order == 1 else gradient
-        by_hand = formula.order == 2 and self.sound_gradient
+        by_hand = primitive is self.sound_gradient
         eps = self.precision.eps if by_hand else self.target.eps
         tables = []
         for read, notes in self._readings(formula):
@@ -122,7 +122,8 @@ class Case:
     def _readings(self, formula: Formula) -> list[tuple[Derivative, list[str]]]:
         """The usual ways to mean the formula's result, each with the notes it calls for."""
         entries = np.arange(self.layout.size)
-        orders, weights = [(entries, [])], [(np.ones(entries.size), [])]  # type: ignore
+        orders: list[tuple[np.ndarray, list[str]]] = [(entries, [])]
+        weights: list[tuple[np.ndarray, list[str]]] = [(np.ones(entries.size), [])]
         if formula.was_flat and (self.written != entries).any():
             note = "The flat result was read in the order in which the keys of `at` are written."
             orders.append((np.argsort(self.written), [note]))

@@ -1,6 +1,7 @@
 """`check`: a hand-derived gradient, Hessian or estimator against autodiff."""
 
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -9,9 +10,9 @@ import numpy as np
 from lincls_jax.derivations.case import Case
 from lincls_jax.derivations.formula import Formula, Unreadable
 from lincls_jax.derivations.layout import Layout, flatten, written_order
-from lincls_jax.derivations.precision import precision_of
 from lincls_jax.derivations.report import Comparison, Report
 from lincls_jax.derivations.target import Target
+from lincls_jax.derivations.tolerance import precision_of
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.precision import float64
 
@@ -54,6 +55,8 @@ def check(
             raise InputError(f"{name} must be a function of the parameters, not {kind}.")
     if goal not in ("maximum", "minimum"):
         raise unknown("goal", goal, ("maximum", "minimum"))
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
     functions = {"gradient": grad, "hessian": hessian}
     with float64(f, grad, hessian), jax.debug_nans(False), np.errstate(all="ignore"):
         return _check(f, at, functions, symmetric, estimate, goal, seed)
@@ -92,7 +95,9 @@ def _check(
         for order, (subject, function) in enumerate(functions.items(), 1)
         if function is not None
     }
-    unreadable = {subject: _try(subject, formula, x) for subject, formula in formulas.items()}
+    unreadable = {
+        subject: _unreadable(subject, formula, x) for subject, formula in formulas.items()
+    }
     results = [formula.result for formula in formulas.values()]
     precision = precision_of(f, functions, results, estimate)
     case = Case(target, layout, x, written_order(at, layout), precision, seed)
@@ -104,19 +109,21 @@ def _check(
     if not found:
         found.append(case.test_autodiff())
     elif formulas and all(comparison.ok for comparison in found) and not case.autodiff_overruled:
-        autodiff = case.test_autodiff()
-        found += [] if autodiff.ok else [autodiff]
+        autodiff = case.test_autodiff()  # The formulas may only share its fault.
+        if not autodiff.ok:
+            found.append(autodiff)
     return Report(tuple(found), precision.name)
 
 
 def _read_estimate(estimate: Any, layout: Layout, x: np.ndarray) -> np.ndarray:
     reader = Formula(lambda _: estimate, layout, 1)
-    if unreadable := _try("estimate", reader, x):
+    if unreadable := _unreadable("estimate", reader, x):
         raise InputError(f"`estimate` must be like `at`. {unreadable.faults[0].lines()[0]}")
     return reader(x)
 
 
-def _try(subject: str, formula: Formula, x: np.ndarray) -> Comparison | None:
+def _unreadable(subject: str, formula: Formula, x: np.ndarray) -> Comparison | None:
+    """Make the formula's first call, and give the verdict if that yields nothing to compare."""
     try:
         formula.first(x)
     except Unreadable as error:

@@ -6,9 +6,9 @@ import numpy as np
 
 from lincls_jax.derivations.layout import Layout
 from lincls_jax.derivations.points import Neighbourhood, explore
-from lincls_jax.derivations.precision import Precision
 from lincls_jax.derivations.report import Comparison, Fault
 from lincls_jax.derivations.target import Target
+from lincls_jax.derivations.tolerance import Precision
 
 _MOST_FOR_DENSE_HESSIAN = 200
 _LANCZOS_STEPS = 60
@@ -28,22 +28,7 @@ def judge_estimate(
         fault = Fault((), detail="Autodiff is not finite at the estimate.", blame="unknown")
         return Comparison("estimate", "UNDECIDED", faults=(fault,))
 
-    # The estimate is itself rounded, which moves the gradient as far as these jitters do.
-    jitters = [np.abs(x) * 4 * precision.eps * rng.normal(size=x.size) for _ in range(8)]
-    jitters += [near.reach * 1e-12 * rng.normal(size=x.size) for _ in range(4)]
-    moved = [layout.symmetrize(target.gradient(x + layout.symmetrize(j))) for j in jitters]
-    noise = np.nan_to_num(np.abs(moved - gradient)).max(axis=0)
-    tolerance = precision.rtol * near.swing + 4 * noise + np.finfo(float).tiny
-    excess = np.abs(gradient) / tolerance
-    error = float(excess.max() * precision.rtol)
-    # Beside a mean of 1e9 a step of 1 looks like nothing, until it upsets the other parameters.
-    step = np.where(near.swing > 0, gradient * near.reach / near.swing, 0)
-    upset = np.abs(layout.symmetrize(target.gradient(x + layout.symmetrize(step))) - gradient)
-    if (
-        excess.max() <= 1
-        and (upset > tolerance + 1e4 * precision.rtol * near.swing + 10 * noise).any()
-    ):
-        excess = 2 * gradient * step / (gradient * step).max()
+    excess, error = _steepness(target, layout, near, gradient, precision, rng)
     if faults := tuple(_slopes(layout, x, gradient, excess)):
         return Comparison("estimate", "WRONG: not a stationary point", error, faults)
 
@@ -56,6 +41,33 @@ def judge_estimate(
         notes += (f'If that is what you seek, pass goal="{kind}".',)
     fault = Fault((), slips=(kind,), detail=f"It is a {kind}, not a {goal}.")
     return Comparison("estimate", f"WRONG: stationary, but a {kind}", error, (fault,), notes)
+
+
+def _steepness(
+    target: Target,
+    layout: Layout,
+    near: Neighbourhood,
+    gradient: np.ndarray,
+    precision: Precision,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, float]:
+    """Each entry of the gradient in units of its tolerance, and the error to report."""
+    x = near.points[0]
+    # The estimate is itself rounded, which moves the gradient as far as these jitters do.
+    jitters = [np.abs(x) * 4 * precision.eps * rng.normal(size=x.size) for _ in range(8)]
+    jitters += [near.reach * 1e-12 * rng.normal(size=x.size) for _ in range(4)]
+    moved = [layout.symmetrize(target.gradient(x + layout.symmetrize(j))) for j in jitters]
+    noise = np.nan_to_num(np.abs(moved - gradient)).max(axis=0)
+    tolerance = precision.rtol * near.swing + 4 * noise + np.finfo(float).tiny
+    excess = np.abs(gradient) / tolerance
+    error = float(excess.max() * precision.rtol)
+    # Beside a mean of 1e9 a step of 1 looks like nothing, until it upsets the other parameters.
+    step = np.where(near.swing > 0, gradient * near.reach / near.swing, 0)
+    upset = np.abs(layout.symmetrize(target.gradient(x + layout.symmetrize(step))) - gradient)
+    allowed = tolerance + 1e4 * precision.rtol * near.swing + 10 * noise
+    if excess.max() <= 1 and (upset > allowed).any():
+        excess = 2 * gradient * step / (gradient * step).max()
+    return excess, error
 
 
 def _slopes(
@@ -93,15 +105,15 @@ def _classify(
     curvatures = sign * curvatures
     flat = ~(np.abs(curvatures) > 1e3 * precision.eps * np.abs(curvatures).max())
     rises, falls = (curvatures[~flat] > 0).any(), (curvatures[~flat] < 0).any()
-    level = []
+    level, reach = [], np.where(near.reach, near.reach, 1)
     for direction in directions[flat]:
-        step = direction / np.abs(direction / np.where(near.reach, near.reach, 1)).max() / 4
+        step = direction / np.abs(direction / reach).max() / 4
         slopes = np.array([sign * target.gradient(x + s) @ s for s in (step, -step)])
         # A straight step leaves a curved ridge, so falling off it says nothing about the ridge.
         clear = np.abs(slopes) > precision.rtol * (near.swing @ np.abs(step))
         rises |= (slopes[clear] > 0).any()
         falls |= (slopes[clear] < 0).any()
-        level.append(int(np.abs(step / np.where(near.reach, near.reach, 1)).argmax()))
+        level.append(int(np.abs(step / reach).argmax()))
     notes: tuple[str, ...] = ()
     if level and not rises:
         name = layout.name(level[0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from lincls_jax.derivations.layout import Layout, Leaf, real_array
 from lincls_jax.derivations.report import Fault
-from lincls_jax.derivations.target import summary
+from lincls_jax.derivations.target import one_line
 
 
 class Unreadable(Exception):
@@ -36,7 +36,8 @@ class Formula:
     def first(self, x: np.ndarray) -> None:
         """Try the formula on NumPy arrays, then on JAX arrays, for `x.at[...]` and the like."""
         errors = []
-        for self.convert in (_as_numpy, jnp.asarray):
+        for convert in (_as_numpy, jnp.asarray):
+            self.convert = convert
             try:
                 self.result = self._call(x)
             except Exception as error:
@@ -44,8 +45,9 @@ class Formula:
             else:
                 self._read(self.result)
                 return
-        cause = errors[isinstance(errors[0], AttributeError)]
-        raise Unreadable("exception", f"At the given point the formula raises {summary(cause)}")
+        on_numpy, on_jax = errors
+        cause = on_jax if isinstance(on_numpy, AttributeError) else on_numpy
+        raise Unreadable("exception", f"At the given point the formula raises {one_line(cause)}")
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         try:

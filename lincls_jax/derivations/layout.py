@@ -93,7 +93,7 @@ class Layout:
 
     def declare(self, symmetric: bool | str | Iterable[str], x: np.ndarray) -> "Layout":
         """Mark the named leaves as symmetric matrices, or for `True` all that are so at `x`."""
-        if isinstance(symmetric, bool):
+        if not isinstance(symmetric, Iterable):
             found = [leaf for leaf in self.leaves if symmetric and leaf.is_symmetric(x)]
             if symmetric and not found:
                 raise InputError("symmetric=True, but `at` holds no symmetric matrix.")
@@ -110,24 +110,24 @@ class Layout:
         return self.with_symmetric(by_name[name] for name in dict.fromkeys(names))
 
 
-def flatten(tree: Any, role: str = "at") -> tuple[Layout, np.ndarray]:
+def flatten(tree: Any) -> tuple[Layout, np.ndarray]:
     """The layout and float64 values of a pytree. A list or tuple of numbers is one array."""
     try:
         paths, structure = jax.tree.flatten_with_path(tree, is_leaf=_is_numbers)
     except (TypeError, ValueError) as error:
-        raise InputError(f"`{role}` is not a pytree of arrays: {error}") from error
+        raise InputError(f"`at` is not a pytree of arrays: {error}") from error
     leaves, arrays, start = [], [], 0
     for path, value in paths:
         name = jax.tree_util.keystr(path, simple=True, separator=".")
         array = real_array(value)
         if array is None or not np.isfinite(array).all():
-            where = f"{name!r} in `{role}`" if name else f"`{role}`"
+            where = f"{name!r} in `at`" if name else "`at`"
             raise InputError(f"{where} must be an array of finite real numbers.")
         leaves.append(Leaf(name, array.shape, start))
         arrays.append(array.ravel())
         start += array.size
     if not start:
-        raise InputError(f"`{role}` holds no parameters.")
+        raise InputError("`at` holds no parameters.")
     return Layout(structure, tuple(leaves)), np.concatenate(arrays)
 
 

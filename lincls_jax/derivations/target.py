@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.derivations.layout import Layout
-from lincls_jax.derivations.precision import FLOAT32, FLOAT64, precision_of
+from lincls_jax.derivations.tolerance import FLOAT32, FLOAT64, precision_of
 from lincls_jax.errors import InputError
 
 
@@ -23,6 +24,8 @@ def _value(f: Partial, layout: Layout, x: jax.Array) -> jax.Array:
         raise InputError(
             f"f must return one number, but it returns shape {jnp.shape(value)}. Sum over the rows."
         )
+    if jnp.iscomplexobj(value):
+        raise InputError("f must return a real number, but it returns a complex one.")
     return jnp.reshape(value, ()) * 1.0
 
 
@@ -61,7 +64,7 @@ class Target:
         self.f = f if isinstance(f, Partial) else Partial(f)
         self.jitted = _SHARED if isinstance(f, Partial) else _compile()
         self.layout = Layout(layout.structure, layout.leaves)
-        self.compiled, self.forward = self._find_way(x)
+        self._find_way(x)
         if not np.isfinite(value := self.value(x)):
             raise InputError(f"f is {value} at `at`. Choose a point inside its domain.")
 
@@ -100,34 +103,36 @@ class Target:
         except Exception as error:
             if np.isnan(self.value(vectors[0])):
                 return np.full(vectors[0].shape * (2 if way is _second else 1), np.nan)
-            raise InputError(f"JAX cannot differentiate f twice: {summary(error)}") from error
+            raise InputError(f"JAX cannot differentiate f twice: {one_line(error)}") from error
 
     def _run(self, way: Callable[..., Any], *vectors: np.ndarray) -> Any:
         if self.compiled:
             return self.jitted[way](self.f, self.layout, self.forward, *vectors)
         return way(self.f, self.layout, self.forward, *map(jnp.asarray, vectors))
 
-    def _find_way(self, x: np.ndarray) -> tuple[bool, bool]:
-        errors = []
-        for self.forward in (False, True)[: 1 + (x.size <= _MOST_FOR_FORWARD_MODE)]:
-            for self.compiled in (True, False):
-                try:
-                    self._run(_first, x)
-                except InputError:
-                    raise
-                except Exception as error:
-                    errors.append(error)
-                else:
-                    return self.compiled, self.forward
-        cause = errors[1]
+    def _find_way(self, x: np.ndarray) -> None:
+        """Set `forward` and `compiled` to the first way that works."""
+        errors = {}
+        modes = (False, True) if x.size <= _MOST_FOR_FORWARD_MODE else (False,)
+        for forward, compiled in product(modes, (True, False)):
+            self.forward, self.compiled = forward, compiled
+            try:
+                self._run(_first, x)
+            except InputError:
+                raise
+            except Exception as error:
+                errors[forward, compiled] = error
+            else:
+                return
+        cause = errors[False, False]  # Plain reverse mode gives the clearest error.
         if isinstance(cause, jax.errors.JAXTypeError):
             raise InputError(
                 "JAX cannot trace f, which turns its parameters into NumPy arrays or Python "
                 "numbers. Write f with jax.numpy; only grad and hessian may use NumPy."
             ) from cause
-        raise InputError(f"f fails at `at`: {summary(cause)}") from cause
+        raise InputError(f"f fails at `at`: {one_line(cause)}") from cause
 
 
-def summary(error: BaseException) -> str:
-    """An exception in one line."""
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+def one_line(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"

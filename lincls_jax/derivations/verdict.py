@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lincls_jax.derivations.comparison import Table, relative_error
 from lincls_jax.derivations.layout import Leaf
 from lincls_jax.derivations.referee import Ruling
 from lincls_jax.derivations.report import Comparison, Fault
 from lincls_jax.derivations.slips import Evidence, diagnose
+from lincls_jax.derivations.table import Table, relative_error
 
 Block = tuple[Leaf, ...]
 

@@ -184,6 +184,9 @@ def test_an_unusable_formula_is_a_fault_and_not_a_crash(formula, slip, words):
         ({"at": {"A": np.triu(SIGMA)}, "symmetric": ["A"]}, "but in `at` it is not"),
         ({"estimate": W[:2]}, "`estimate` must be like `at`"),
         ({"goal": "max"}, "Unknown goal"),
+        ({"seed": -1}, "seed must be a whole number"),
+        ({"f": lambda w: 1j * w.sum()}, "must return a real number"),
+        ({"symmetric": np.True_}, "holds no symmetric matrix"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(arguments, words):

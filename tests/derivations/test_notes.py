@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from lincls_jax.derivations import notes, verify_notes
-from lincls_jax.derivations.notes import gda, logistic, updates
+from lincls_jax.derivations.notes import gda, identities, logistic, updates
 
 WRONG = {
     *("A-index", "A-mse-gd", "A-cost-nan", "A-history", "A-boundary-plot", "A-nb-words"),
@@ -108,7 +108,7 @@ def test_the_remark_gives_the_known_figures(findings, name, figures):
         ("B-sga", updates, "g"),
         ("A-Sigma", gda, "scatter"),
         ("A-dSigma", gda, "scatter"),
-        ("A-dlogdet", gda, "inv"),
+        ("A-dlogdet", identities, "inv"),
     ],
 )
 def test_a_formula_broken_by_one_part_in_1e4_fails(monkeypatch, name, module, function):

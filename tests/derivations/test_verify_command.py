@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from lincls_jax.cli.verify import verify
 from lincls_jax.derivations import notes
-from lincls_jax.derivations.notes import gda, logistic
+from lincls_jax.derivations.notes import identities, logistic
 from lincls_jax.errors import InputError
 
 SCRIPT = """
@@ -37,7 +37,9 @@ def script(tmp_path):
 
 @pytest.fixture
 def few_claims(monkeypatch):
-    monkeypatch.setattr(notes, "TOPICS", {"Sigmoid": logistic.SIGMOID, "Matrices": gda.IDENTITIES})
+    monkeypatch.setattr(
+        notes, "TOPICS", {"Sigmoid": logistic.SIGMOID, "Matrices": identities.IDENTITIES}
+    )
 
 
 def with_factor(factor):
@@ -83,7 +85,7 @@ def test_an_infinite_error_is_null_in_json(few_claims):
 
 
 def test_a_broken_formula_of_the_notes_exits_1_and_is_named(few_claims, monkeypatch):
-    monkeypatch.setattr(gda, "inv", lambda A: A)
+    monkeypatch.setattr(identities, "inv", lambda A: A)
     result = run()
     assert result.exit_code == 1
     assert "'A-dlogdet'" in result.stdout.splitlines()[-1]

@@ -1,7 +1,7 @@
 """The notes' formulas, transcribed into NumPy, against the library's models and solvers.
 
 An id starts with the set of notes that makes the claim: A, B or C. X marks what they name but do
-not derive.
+not derive. In every file `s` is a `Sample`, and `truth` is the library's side.
 """
 
 from collections.abc import Callable
@@ -11,10 +11,12 @@ import numpy as np
 
 from lincls_jax.derivations.notes import (
     example,
+    fisher,
     gda,
+    identities,
     landscape,
     logistic,
-    naive_bayes_and_fisher,
+    naive_bayes,
     updates,
 )
 from lincls_jax.derivations.notes.claims import Finding, examine
@@ -29,10 +31,10 @@ TOPICS = {
     "Newton's method": updates.NEWTON,
     "Decision boundaries": landscape.BOUNDARIES,
     "The worked example": example.EXAMPLE,
-    "Naive Bayes": naive_bayes_and_fisher.NAIVE_BAYES,
-    "Matrix identities": gda.IDENTITIES,
+    "Naive Bayes": naive_bayes.NAIVE_BAYES,
+    "Matrix identities": identities.IDENTITIES,
     "Gaussian discriminant analysis": gda.GDA,
-    "Fisher's discriminant": naive_bayes_and_fisher.FISHER,
+    "Fisher's discriminant": fisher.FISHER,
 }
 
 

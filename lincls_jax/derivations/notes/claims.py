@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lincls_jax.derivations.checker import check
-from lincls_jax.derivations.comparison import relative_error
 from lincls_jax.derivations.notes.samples import Sample
+from lincls_jax.derivations.notes.truth import gradient
+from lincls_jax.derivations.table import relative_error
 
 # Values involve no differencing, so they are held to far less than the checker's tolerance.
 ROUNDING = 1e-9
@@ -21,6 +22,10 @@ class Outcome(NamedTuple):
 
     def saying(self, remark: str) -> "Outcome":
         return self._replace(remark=remark)
+
+    def or_else(self, remark: str) -> "Outcome":
+        """With the remark only if it fails."""
+        return self if self.holds else self.saying(remark)
 
 
 Test = Callable[[Sample], Outcome]
@@ -99,20 +104,20 @@ def gap(claimed: Any, truth: Any) -> float:
     return float(np.nan_to_num(relative_error(claimed, truth), nan=np.inf, posinf=np.inf))
 
 
-def same(claimed: Any, truth: Any, within: float = ROUNDING) -> Outcome:
+def same(claimed: Any, truth: Any) -> Outcome:
     error = gap(claimed, truth)
-    return Outcome(error <= within, error)
+    return Outcome(error <= ROUNDING, error)
 
 
 def same_number(claimed: float, truth: float, what: str) -> Outcome:
     """`same`, with both numbers in the remark if they differ."""
-    outcome = same(claimed, truth)
-    return outcome if outcome.holds else outcome.saying(f"{what} {claimed:.4g}, not {truth:.4g}.")
+    return same(claimed, truth).or_else(f"{what} {claimed:.4g}, not {truth:.4g}.")
 
 
-def differentiates(f: Any, at: Any, grad: Callable[[Any], Any], truth: Any) -> Outcome:
+def differentiates(f: Any, at: Any, grad: Callable[[Any], Any], symmetric: bool = False) -> Outcome:
     """The checker's verdict at `at` and around it, with the error at `at` itself."""
-    return Outcome(check(f, at, grad).ok, gap(grad(at), truth))
+    holds = check(f, at, grad, symmetric=symmetric).ok
+    return Outcome(holds, gap(grad(at), gradient(f, at)))
 
 
 def every(*outcomes: Outcome) -> Outcome:
@@ -121,6 +126,10 @@ def every(*outcomes: Outcome) -> Outcome:
         max(outcome.error for outcome in outcomes),
         " ".join(outcome.remark for outcome in outcomes if outcome.remark),
     )
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 def numbers(values: Any) -> str:

@@ -7,7 +7,15 @@ import numpy as np
 from scipy.optimize import minimize
 
 from lincls_jax.derivations.notes import truth
-from lincls_jax.derivations.notes.claims import Claim, Outcome, every, numbers, same, same_number
+from lincls_jax.derivations.notes.claims import (
+    Claim,
+    Outcome,
+    every,
+    numbers,
+    same,
+    same_number,
+    unit,
+)
 from lincls_jax.derivations.notes.landscape import is_boundary
 from lincls_jax.derivations.notes.logistic import cross_terms, g, is_gradient
 from lincls_jax.derivations.notes.samples import Sample
@@ -57,7 +65,6 @@ def iterates(s: Sample, method: str | None = None) -> np.ndarray:
 def steps_follow_the_gradient(s: Sample) -> Outcome:
     path = iterates(s)
     downhill = np.array([truth.gradient(truth.summed(s), theta) for theta in path[:-1]])
-    unit = lambda rows: rows / np.linalg.norm(rows, axis=1, keepdims=True)  # noqa: E731
     return same(unit(np.diff(path, axis=0)), unit(downhill)).saying(f"It takes {len(path)} steps.")
 
 

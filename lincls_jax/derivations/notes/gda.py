@@ -1,4 +1,4 @@
-"""Gaussian discriminant analysis and its matrix identities, from notes A."""
+"""Gaussian discriminant analysis, from notes A."""
 
 from collections.abc import Callable
 from functools import partial
@@ -130,7 +130,7 @@ def is_estimator(leaf: str, formula: Callable[[Sample], Any]) -> Test:
             f"It gives {numbers(np.ravel(claimed))}, not {numbers(np.ravel(best[leaf]))}, and L "
             f"falls from {truth.value(f, best):.4g} to {truth.value(f, estimate):.4g}."
         )
-        return outcome if outcome.holds else outcome.saying(remark)
+        return outcome.or_else(remark)
 
     return test
 
@@ -143,36 +143,6 @@ def d_sigma_as_written(s: Sample, p: Params) -> np.ndarray:
 def d_sigma(s: Sample, p: Params) -> np.ndarray:
     P = inv(p["Sigma"])
     return -(len(s.y) * P - P @ scatter(s, p) @ P) / 2
-
-
-def lopsided(s: Sample) -> np.ndarray:
-    """A matrix that is not symmetric: the covariance of the first rows with the last."""
-    return np.eye(2) + np.corrcoef(s.x[:10].T, s.x[-10:].T)[:2, 2:]
-
-
-def is_identity(
-    name: str, formula: Callable[[np.ndarray, np.ndarray], np.ndarray], symmetric: bool
-) -> Test:
-    """For a derivative by A: at a symmetric Σ with B = S₁, or else at a lopsided A and B."""
-
-    def test(s: Sample) -> Outcome:
-        S1 = spread(s.x[s.y == 1], s.gda["mu1"])
-        A, B = (s.gda["Sigma"], S1) if symmetric else (lopsided(s), lopsided(s) @ S1)
-        f = truth.of_matrix(name, B)
-        holds = check(f, A, lambda A: formula(A, B), symmetric=symmetric).ok
-        return Outcome(holds, gap(formula(A, B), truth.gradient(f, A)))
-
-    return test
-
-
-def trace_is_cyclic(s: Sample) -> Outcome:
-    A, B, C = lopsided(s), s.gda["Sigma"], spread(s.x, s.gda["mu1"])
-    two, three = (truth.value(truth.of_matrix("trace", rest), A) for rest in (B, B @ C))
-    return every(
-        same(np.trace(B @ A), two),
-        same(np.trace(C @ A @ B), three),
-        same(np.trace(B @ C @ A), three),
-    )
 
 
 def linear_score(s: Sample, p: Params) -> np.ndarray:
@@ -189,26 +159,6 @@ def is_fitted_boundary(s: Sample) -> Outcome:
     fitted = {"phi": s.y.mean(), "mu1": mu1_hat(s), "mu2": mu2_hat(s), "Sigma": sigma_hat(s)}
     return same(linear_score(s, fitted), np.diff(truth.gda_log_joint(s, truth.gda_fit(s)))[:, 0])
 
-
-IDENTITIES = [
-    Claim("A-dtrace", "∂tr(AB)/∂A = Bᵀ", is_identity("trace", lambda A, B: B.T, False)),
-    Claim(
-        "A-ddet",
-        "∂det(A)/∂A = det(A) A⁻¹",
-        is_identity("det", lambda A, B: det(A) * inv(A), False),
-        is_identity("det", lambda A, B: det(A) * inv(A), True),
-        condition="if A is symmetric; in general it is det(A) A⁻ᵀ",
-    ),
-    Claim("A-cyclic", "tr AB = tr BA; tr ABC = tr CAB = tr BCA", trace_is_cyclic),
-    Claim("A-dlogdet", "∂log det Σ/∂Σ = Σ⁻¹", is_identity("logdet", lambda A, B: inv(A), True)),
-    Claim(
-        "A-dtrinv",
-        "∂tr(Σ⁻¹S)/∂Σ = −SᵀΣ⁻²",
-        is_identity("trace of inverse", lambda A, S: -S.T @ inv(A) @ inv(A), True),
-        is_identity("trace of inverse", lambda A, S: -inv(A) @ S @ inv(A), True),
-        correction="−Σ⁻¹SΣ⁻¹",
-    ),
-]
 
 GDA = [
     Claim(

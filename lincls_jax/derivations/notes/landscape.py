@@ -1,5 +1,6 @@
 """What the notes say of the shape of the objective, and of the decision boundary."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from lincls_jax.derivations.notes import truth
 from lincls_jax.derivations.notes.claims import Claim, Outcome, gap, numbers, same
 from lincls_jax.derivations.notes.logistic import g, score
 from lincls_jax.derivations.notes.samples import Sample
+from lincls_jax.derivations.notes.updates import one_row_at_a_time, step
 from lincls_jax.models import sigmoid_squares
 from lincls_jax.solvers import GradientAscent
 
@@ -19,17 +21,10 @@ OUTLIER_X, OUTLIER_Y = np.array([1.0, 1, 1, 1, 10]), np.array([1, 1, 1, 0, 0])
 
 
 def quadratic_margins(s: Sample) -> np.ndarray:
-    """The scores, on quadratic features, once the perceptron has stopped or had 100 passes."""
+    """The scores, on quadratic features, after 100 passes of the perceptron."""
     features = FeatureMap.fit(s.x, standardize=True, degree=2)(s.x)
-    X = np.column_stack([np.ones(len(s.y)), features])
-    theta = np.zeros(X.shape[1])
-    for _ in range(100):
-        before = theta.copy()
-        for x, y in zip(X, s.y, strict=True):
-            theta += (y - (theta @ x >= 0)) * x
-        if (theta == before).all():
-            break
-    return X @ theta
+    s = replace(s, x=features, theta=np.zeros(1 + features.shape[1]))
+    return s.X @ one_row_at_a_time(s, step, rate=1.0, passes=100)
 
 
 def misclassified(s: Sample) -> float:

@@ -61,8 +61,7 @@ def is_gradient(formula: Formula, sign: int = 1, mean: bool = False) -> Test:
 
     def test(s: Sample) -> Outcome:
         f = truth.summed(s, sign / len(s.y) if mean else sign)
-        grad = lambda theta: formula(s.X, s.y, g(s.X @ theta))  # noqa: E731
-        return differentiates(f, s.theta, grad, truth.gradient(f, s.theta))
+        return differentiates(f, s.theta, lambda theta: formula(s.X, s.y, g(s.X @ theta)))
 
     return test
 

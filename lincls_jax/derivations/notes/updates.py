@@ -89,16 +89,12 @@ def sign_depends_on_the_goal(s: Sample) -> Outcome:
 def is_a_pass(activation: Activation, model: Model, rate: float, passes: int, s: Sample) -> Outcome:
     claimed = one_row_at_a_time(s, activation, rate, passes)
     end = truth.after(s, StochasticAscent(rate), passes, model)
-    outcome = same(claimed, end)
-    return (
-        outcome if outcome.holds else outcome.saying(f"θ = {numbers(claimed)}, not {numbers(end)}.")
-    )
+    return same(claimed, end).or_else(f"θ = {numbers(claimed)}, not {numbers(end)}.")
 
 
 def is_lms(activation: Activation, s: Sample) -> Outcome:
     f = truth.summed(s, model=least_squares.model)
-    grad = lambda theta: score(s.X, s.y, activation(s.X @ theta))  # noqa: E731
-    return differentiates(f, s.theta, grad, truth.gradient(f, s.theta))
+    return differentiates(f, s.theta, lambda theta: score(s.X, s.y, activation(s.X @ theta)))
 
 
 def stationary_is_best(sign: float, s: Sample) -> Outcome:

@@ -1,13 +1,11 @@
-"""Naive Bayes, which notes A state, and Fisher's discriminant, which notes A and B only name."""
+"""Naive Bayes, as notes A state it."""
 
 from functools import partial
 
 import numpy as np
 
-from lincls_jax.derivations.checker import check
 from lincls_jax.derivations.notes import truth
-from lincls_jax.derivations.notes.claims import Claim, Outcome, every, gap, numbers, same
-from lincls_jax.derivations.notes.gda import mu1_hat, mu2_hat, sigma_hat
+from lincls_jax.derivations.notes.claims import Claim, Outcome, every, numbers, same
 from lincls_jax.derivations.notes.samples import Sample
 
 
@@ -33,7 +31,7 @@ def is_linear(shared_variance: bool, s: Sample) -> Outcome:
     outcome = same(s.X @ np.linalg.lstsq(s.X, log_odds)[0], log_odds)
     squares = np.linalg.lstsq(np.column_stack([s.X, s.x**2]), log_odds)[0][-2:]
     remark = f"Naive Bayes gives x₁² and x₂² the weights {numbers(squares)}."
-    return outcome if outcome.holds else outcome.saying(remark)
+    return outcome.or_else(remark)
 
 
 def features_are_independent(s: Sample) -> Outcome:
@@ -66,26 +64,6 @@ def is_most_probable(s: Sample) -> Outcome:
     return same(posterior.argmax(axis=1), truth.naive_bayes(s)[1].argmax(axis=1))
 
 
-def unit(w: np.ndarray) -> np.ndarray:
-    return w / np.linalg.norm(w)
-
-
-def fisher_formula(s: Sample) -> np.ndarray:
-    return unit(np.linalg.solve(len(s.y) * sigma_hat(s), mu1_hat(s) - mu2_hat(s)))
-
-
-def maximises_the_ratio(s: Sample) -> Outcome:
-    w = fisher_formula(s)
-    holds = check(truth.fisher_ratio(s), w, estimate=w).ok
-    return Outcome(holds, gap(w, unit(truth.fisher_direction(s))), f"w ∝ {numbers(w)}.")
-
-
-def is_parallel_to_the_others(s: Sample) -> Outcome:
-    log_odds = np.diff(truth.gda_log_joint(s, truth.gda_fit(s)))[:, 0]
-    weights = (np.linalg.lstsq(s.X, target)[0][1:] for target in (log_odds, s.y))
-    return every(*(same(unit(w), unit(truth.fisher_direction(s))) for w in weights))
-
-
 NAIVE_BAYES = [
     Claim(
         "A-taxonomy",
@@ -113,12 +91,5 @@ NAIVE_BAYES = [
         "X-nb-fit",
         "the estimates are each class's frequency, means and variances",
         lambda s: every(*map(same, estimates(s), truth.naive_bayes(s)[0])),
-    ),
-]
-
-FISHER = [
-    Claim("X-fisher", "w ∝ S_W⁻¹(μ₁ − μ₂) maximises Fisher's ratio", maximises_the_ratio),
-    Claim(
-        "X-fisher-parallel", "GDA and least squares give that direction", is_parallel_to_the_others
     ),
 ]

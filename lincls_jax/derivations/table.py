@@ -12,8 +12,8 @@ import numpy as np
 
 from lincls_jax.derivations.layout import Layout, Leaf
 from lincls_jax.derivations.points import Neighbourhood
-from lincls_jax.derivations.precision import Precision
 from lincls_jax.derivations.referee import Ruling, slopes
+from lincls_jax.derivations.tolerance import Precision
 
 Derivative = Callable[[np.ndarray], np.ndarray]
 

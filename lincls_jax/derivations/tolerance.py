@@ -1,4 +1,4 @@
-"""Allowing for the user's own float32."""
+"""How closely two sides must agree, allowing for the user's own float32."""
 
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
