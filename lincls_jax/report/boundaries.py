@@ -1,6 +1,7 @@
 """Rows of two columns, and the boundaries that classifiers draw through them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -23,40 +24,40 @@ def boundaries(
 
     A rule whose name starts with a space gets no entry in the legend.
     """
+    if not isinstance(data, Dataset):
+        raise InputError("data must be an lc.data.Dataset(X, y, features, classes).")
     if data.X.shape[1] != 2:
         raise InputError(f"A boundary is drawn over two columns, not {data.X.shape[1]}.")
     ax = style.axes(ax)
-    for k, name in enumerate(data.classes):
-        look: Any = {
-            "marker": style.CLASS_MARKERS[k % len(style.CLASS_MARKERS)],
-            "color": style.CLASS_COLORS[k % len(style.CLASS_COLORS)],
-        }
-        x, y = data.X[data.y == k].T
-        ax.scatter(
-            x,
-            y,
-            s=16,
-            linewidth=0.3,
-            edgecolor="#444",
-            label=style.literal(name),
-            **look,
-        )
+    _scatter(ax, data)
     margin = 0.06 * np.ptp(data.X, axis=0)
     grid = np.meshgrid(*np.linspace(data.X.min(0) - margin, data.X.max(0) + margin, 128).T)
-    points = np.stack(grid, axis=-1).reshape(-1, 2)
     for i, (name, rule) in enumerate(rules.items()):
         look = style.line_style(i) if colors is None else {"color": colors[i], "linestyle": "-"}
-        scores = np.asarray(rule(points)).reshape(grid[0].shape)
-        if scores.min() < 0 < scores.max():
-            ax.contour(
-                *grid,
-                scores,
-                [0],
-                colors=[look["color"]],
-                linestyles=[look["linestyle"]],
-                linewidths=1.3,
-            )
-            if not name.startswith(" "):
+        scores = _scores(name, rule, grid)
+        if (scores < 0).any() and (scores > 0).any():
+            color, dashes = [look["color"]], [look["linestyle"]]
+            ax.contour(*grid, scores, [0], colors=color, linestyles=dashes, linewidths=1.3)
+            if not str(name).startswith(" "):
                 ax.plot([], [], label=style.literal(name), **look)
     style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
     return style.label(ax, data.features[0], data.features[1])
+
+
+def _scatter(ax: Axes, data: Dataset) -> None:
+    looks = cycle(zip(style.CLASS_MARKERS, style.CLASS_COLORS, strict=True))
+    for (k, name), (marker, color) in zip(enumerate(data.classes), looks, strict=False):
+        look: Any = {"marker": marker, "color": color, "label": style.literal(name)}
+        x, y = data.X[data.y == k].T
+        ax.scatter(x, y, s=16, linewidth=0.3, edgecolor="#444", **look)
+
+
+def _scores(name: str, rule: Rule, grid: Sequence[np.ndarray]) -> np.ndarray:
+    points = np.stack(grid, axis=-1).reshape(-1, 2)
+    scores = np.asarray(rule(points))
+    if scores.size != len(points):
+        raise InputError(
+            f"The rule {name!r} must give one score for each row, not shape {scores.shape[1:]}. "
+            "With several classes, give the difference between two classes' scores."
+        )
+    return scores.reshape(grid[0].shape)

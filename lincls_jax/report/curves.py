@@ -4,21 +4,19 @@
 the objective. A line is the median over seeds and folds, and its band holds 80% of them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
 from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import LogLocator, NullFormatter
 
-from lincls_jax.report import style
-from lincls_jax.sweeps.result import PLAIN_ASCENT, Result
+from lincls_jax.errors import InputError, unknown
+from lincls_jax.report import scales, style
+from lincls_jax.report.facets import describe, split, varying
+from lincls_jax.sweeps.result import PLAIN_ASCENT, SCORES, Result
 
-MOST_LINES = 8
-MOST_PANELS = 12
+_MOST_LINES = 8
 _MOST_POINTS = 400
 _BAND = (0.1, 0.5, 0.9)
 _LIMITS = {"at_start": (":", "2/L at the start"), "at_optimum": ("--", "2/L at the optimum")}
@@ -34,55 +32,15 @@ _AXES = {
 }
 
 
-def varying(runs: pd.DataFrame, columns: Sequence[str]) -> list[str]:
-    return [name for name in columns if name in runs and runs[name].nunique(dropna=False) > 1]
-
-
 def with_rates(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs whose learning rate has a place on a logarithmic axis."""
     return runs[runs.learning_rate.between(1e-100, 1e100)]
 
 
-def split(
-    runs: pd.DataFrame, columns: Sequence[str], most: int
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The runs grouped by those columns that vary, with labels. Past `most`, an even selection."""
-    keys, ids = list[str](), pd.Series(0, runs.index)
-    for name in varying(runs, columns):
-        finer = runs.groupby([ids, name], dropna=False, sort=False).ngroup()
-        # A column that the earlier ones determine would only lengthen the labels.
-        if finer.max() > ids.max() or name in ("model", "solver", "learning_rate"):
-            keys, ids = [*keys, name], finer
-    for i in np.unique(np.linspace(0, ids.max(), most).round()):
-        part = runs[ids == i]
-        yield ", ".join(filter(None, (_describe(key, part[key].iloc[0]) for key in keys))), part
-
-
-def faceted(
-    plot: Callable[..., Axes], result: Result, runs: pd.DataFrame, columns: list[str]
-) -> tuple[Axes, str]:
-    """One panel for each value of the columns, and a remark if some had to be left out."""
-    parts = list(split(runs, columns, MOST_PANELS))
-    for ax, (title, part) in zip(style.panels(len(parts)), parts, strict=True):
-        plot(result, runs=part, ax=ax).set_title(style.literal(fill(title, 48)), fontsize=10)
-    total = len(runs[columns].drop_duplicates()) if columns else 1
-    return ax, f" {len(parts)} of {total} settings are shown." * (total > len(parts))
-
-
-def _describe(key: str, value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if key == "standardize":
-        return "standardised" if value else "raw"
-    if key in ("data", "model", "solver"):
-        return str(value)
-    return f"{'α' if key == 'learning_rate' else key} = {style.number(value)}"
-
-
 def loss_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """The loss against the step, for up to eight settings."""
-    runs, ax = result.runs if runs is None else runs, style.axes(ax)
-    lines = list(split(runs, result.settings, MOST_LINES))
+    runs, ax = _selected(result, runs), style.axes(ax)
+    lines = list(split(runs, result.settings, _MOST_LINES))
     by_rate = varying(runs, result.settings) == ["learning_rate"]
     shown = _thinned(result.steps)
     losses = [-result.traces[np.ix_(part.index, shown)] for _, part in lines]
@@ -91,24 +49,24 @@ def loss_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | No
         # Large rates oscillate, so they go behind.
         look |= {"zorder": 2 - i / 100}
         _band(ax, result.steps[shown], _quantiles(loss), name, look)
-    _step_scale(ax)
-    _loss_scale(ax, np.concatenate(losses), start=max(loss[:, 0].max() for loss in losses))
+    scales.for_steps(ax)
+    scales.for_losses(ax, np.concatenate(losses), start=max(loss[:, 0].max() for loss in losses))
     _legend(ax)
     return style.label(ax, "step", "loss")
 
 
 def gap_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """For each solver's best setting, how far the loss is above the least that any run found."""
-    runs, ax = result.runs if runs is None else runs, style.axes(ax)
+    runs, ax = _selected(result, runs), style.axes(ax)
     for i, (solver, own) in enumerate(runs.groupby("solver", sort=False)):
         best = _best_setting(own, result.settings)
         # The line ends where the last run stopped.
         shown = _thinned(result.steps[: np.searchsorted(result.steps, best.steps.max()) + 1])
         gaps = _quantiles(result.gaps(best)[:, shown].clip(1e-15))
-        rate = _describe("learning_rate", best.learning_rate.iloc[0])
+        rate = describe("learning_rate", best.learning_rate.iloc[0])
         name = f"{solver}, {rate}" if rate else solver
         _band(ax, result.steps[shown], gaps, name, style.line_style(i))
-    _step_scale(ax)
+    scales.for_steps(ax)
     ax.set_yscale("log")
     start = result.gaps(runs.iloc[:: len(runs) // 100 + 1])[:, 0].max()
     if start > 0:  # Runs that blow up leave the top.
@@ -120,18 +78,19 @@ def gap_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | Non
 
 def loss_by_rate(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """The final loss against the learning rate, with gradient ascent's stability limits 2/L."""
-    runs, ax = result.runs if runs is None else runs, style.axes(ax)
-    runs = with_rates(runs)
+    runs, ax = with_rates(_selected(result, runs)), style.axes(ax)
+    if runs.empty:
+        raise InputError("None of these runs has a learning rate.")
     others = [name for name in result.settings if name != "learning_rate"]
     diverged = []
-    for i, (name, part) in enumerate(split(runs, others, MOST_LINES)):
+    for i, (name, part) in enumerate(split(runs, others, _MOST_LINES)):
         loss = (-part.objective).groupby(part.learning_rate).quantile(list(_BAND)).unstack()
         look = style.line_style(i) | {"marker": "." if len(loss) < 100 else ""}
         _band(ax, loss.index, loss.to_numpy().T, name, look)
         share = (part.status == "diverged").groupby(part.learning_rate).mean()
         diverged.append(loss[0.5][share >= 0.5])
     ax.set_xscale("log")
-    _loss_scale(ax, -runs.objective.to_numpy(), start=-result.traces[runs.index, 0].min())
+    scales.for_losses(ax, -runs.objective.to_numpy(), start=-result.traces[runs.index, 0].min())
     _mark_diverged(ax, pd.concat(diverged))
     _mark_limits(ax, result, runs[runs.solver.isin(PLAIN_ASCENT)])
     _legend(ax)
@@ -146,11 +105,17 @@ def held_out(
     ax: Axes | None = None,
 ) -> Axes:
     """The mean of outcome `y` against setting `x`, with bars of one standard error."""
-    runs, ax = result.runs if runs is None else runs, style.axes(ax)
+    runs, ax = _selected(result, runs), style.axes(ax)
+    if x not in runs:
+        raise unknown("setting", x, result.settings)
+    if y not in (outcomes := runs.select_dtypes(["number", "bool"])):
+        if y in SCORES and "test_error" not in runs:
+            raise InputError(f"This sweep held out no rows, so it has no {y}. Try y='error'.")
+        raise unknown("outcome", y, outcomes)
     values = runs[x].dropna()
     numeric = values.dtype.kind in "iuf"
     others = [name for name in result.settings if name != x]
-    for i, (name, part) in enumerate(split(runs, others, MOST_LINES)):
+    for i, (name, part) in enumerate(split(runs, others, _MOST_LINES)):
         look: dict[str, Any] = style.line_style(i) | {"label": style.literal(fill(name, 60))}
         if numeric and part[x].nunique() <= 1 < values.nunique():  # This line has no such axis.
             look["linestyle"] = ":"
@@ -161,12 +126,31 @@ def held_out(
         look |= {"marker": "."} if numeric else {"marker": "o", "linestyle": "none"}
         ax.errorbar(places, outcome["mean"], outcome["sem"].fillna(0), elinewidth=0.8, **look)
     if numeric:
-        _setting_scale(ax, values)
+        scales.for_setting(ax, values)
     else:
         ax.tick_params(axis="x", labelrotation=30 * (values.nunique() > 4))
         ax.margins(x=0.15)
     _legend(ax)
     return style.label(ax, *(_AXES.get(name, name.replace("_", " ")) for name in (x, y)))
+
+
+def _selected(result: Result, runs: pd.DataFrame | None) -> pd.DataFrame:
+    """A run's trace is found by its index, so any other table would draw the wrong runs."""
+    if runs is None:
+        return result.runs
+    own = result.runs
+    if not (
+        isinstance(runs, pd.DataFrame)
+        and runs.index.isin(own.index).all()
+        and runs.reindex(columns=own.columns).equals(own.loc[runs.index])
+    ):
+        raise InputError(
+            "`runs` must be rows of `result.runs` with their index, as in "
+            "result.runs[result.runs.l2 == 0]. The rows of `best()` and `means()` are not runs."
+        )
+    if runs.empty:
+        raise InputError("`runs` selects no run.")
+    return runs
 
 
 def _means_and_errors(values: pd.Series, by: pd.Series, sort: bool = True) -> pd.DataFrame:
@@ -198,47 +182,6 @@ def _band(ax: Axes, x: Any, quantiles: np.ndarray, name: Any, look: dict[str, An
         ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
 
 
-def _loss_scale(ax: Axes, losses: np.ndarray, start: float) -> None:
-    """Keep the starting loss in view, and let runs that blow up leave the top."""
-    losses = losses[np.isfinite(losses)]
-    if not len(losses):
-        return
-    low, high = losses.min(), max(losses.max(), start)
-    if low > 0:
-        ax.set_yscale("log")
-        top = min(high, 100 * start) * 1.2
-        ax.set_ylim(max(low, top * 1e-16) / 1.1, top)
-        _plain_ticks(ax.yaxis, top / low)
-        if top < 3 * low:
-            ax.set_yscale("linear")
-    elif high > start + 100 * (start - low) > start:
-        ax.set_ylim(low - (start - low) / 20, start + 3 * (start - low))
-
-
-def _plain_ticks(axis: Axis, span: float) -> None:
-    """A logarithmic axis of few decades is marked 1, 2, 5, 10."""
-    if span < 1000:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(NullFormatter())
-
-
-def _step_scale(ax: Axes) -> None:
-    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
-    ax.set_xlim(left=0)
-
-
-def _setting_scale(ax: Axes, values: pd.Series) -> None:
-    """Logarithmic if the values span a decade, with room for a zero."""
-    least = values[values > 0].min()
-    if values.min() > 0 and values.max() > 10 * least:
-        ax.set_xscale("log")
-        _plain_ticks(ax.xaxis, values.max() / least)
-    elif values.max() > 10 * least:
-        ax.set_xscale("symlog", linthresh=least, linscale=0.5)
-        ax.set_xlim(left=values.min() - least / 4)
-
-
 def _legend(ax: Axes) -> None:
     """With as many columns as fit under a panel."""
     longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
@@ -257,6 +200,6 @@ def _mark_limits(ax: Axes, result: Result, runs: pd.DataFrame) -> None:
     keys = result.limits.columns.drop(list(_LIMITS))
     own = result.limits.astype(runs[keys].dtypes).merge(runs[keys].drop_duplicates())
     for column, (dashes, name) in _LIMITS.items():
-        for i, limit in enumerate(own[column].dropna()[:MOST_LINES]):
+        for i, limit in enumerate(own[column].dropna()[:_MOST_LINES]):
             look: dict[str, Any] = {"color": style.GREY, "linestyle": dashes, "linewidth": 1}
-            ax.axvline(limit, label=name * (i == 0), **look)
+            ax.axvline(limit, label=name if i == 0 else "", **look)

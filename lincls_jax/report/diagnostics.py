@@ -4,6 +4,7 @@
 estimator's `classes_` does, and is by default the labels of `y`, sorted.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,13 @@ def confusion(y: Any, predicted: Any, classes: Any = None, ax: Axes | None = Non
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     ax = style.axes(ax)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (i, j), number in np.ndenumerate(counts) if n <= _MOST_COUNTED else ():
-        look: Any = {
-            "color": "white" if shares[i, j] > 0.6 else "black",
-            "fontsize": min(11, 60 / n),
-        }
-        ax.text(j, i, f"{number:,}", ha="center", va="center", **look)
-    named = range(0, n, -(-n // _MOST_NAMED))
+    if n <= _MOST_COUNTED:
+        for (i, j), number in np.ndenumerate(counts):
+            color = "white" if shares[i, j] > 0.6 else "black"
+            ax.text(
+                j, i, f"{number:,}", ha="center", va="center", color=color, size=min(11, 60 / n)
+            )
+    named = range(0, n, math.ceil(n / _MOST_NAMED))
     names = [_name(list(classes)[k]) for k in named]
     slant: Any = {"rotation": 40, "ha": "right"} if len("".join(names)) > 24 else {}
     ax.set_xticks(named, names, **slant)
@@ -72,7 +73,9 @@ def calibration(
     interval. The classes shown are those of `roc`.
     """
     curves, ax = _against_the_rest(y, probabilities, classes), _unit_square(ax)
-    bins = bins or int(np.clip(len(y) // 30, 3, 10))
+    bins = int(np.clip(len(y) // 30, 3, 10)) if bins is None else bins
+    if bins < 1:
+        raise InputError(f"bins must be at least 1, not {bins}.")
     for i, (name, is_member, p) in enumerate(curves):
         if p.min() < 0 or p.max() > 1:
             raise InputError("Calibration needs probabilities from 0 to 1, as predict_proba gives.")
@@ -96,7 +99,8 @@ def _against_the_rest(y: Any, scores: Any, classes: Any) -> list[tuple[str, np.n
     """The name, members and scores of the later of two classes, or else of the commonest few."""
     classes = list(np.unique(y) if classes is None else classes)
     codes, scores, n = _codes(y, classes), np.asarray(scores, float), len(classes)
-    if scores.shape not in [(len(codes), n), *[(len(codes),)] * (n == 2)] or np.isnan(scores).any():
+    fits = scores.shape == (len(codes), n) or (n == 2 and scores.shape == codes.shape)
+    if not fits or np.isnan(scores).any():
         raise InputError(
             f"Give a number for each of the {len(codes)} rows and {n} classes, and no NaN. "
             f"The shape given is {scores.shape}."
@@ -112,6 +116,10 @@ def _against_the_rest(y: Any, scores: Any, classes: Any) -> list[tuple[str, np.n
 
 
 def _codes(labels: Any, classes: Any) -> np.ndarray:
+    if getattr(labels, "ndim", 1) != 1 or not len(labels):
+        raise InputError(f"Give one label for each row, not an array of shape {np.shape(labels)}.")
+    if not pd.Index(classes).is_unique:
+        raise InputError(f"The classes {listing(classes)} repeat a label.")
     codes = pd.Index(classes).get_indexer(labels)
     if (codes < 0).any():
         others = pd.unique(np.asarray(labels)[codes < 0])

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from lincls_jax.data.atomic import replacing
 
@@ -30,8 +29,9 @@ class Picture:
     kind = "picture"
 
     @staticmethod
-    def of(drawing: Figure | Axes, caption: str) -> "Picture":
-        figure = drawing.get_figure(root=True)
+    def of(ax: Axes, caption: str) -> "Picture":
+        """The whole figure that holds these axes."""
+        figure = ax.get_figure(root=True)
         assert figure is not None
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", dpi=130)
@@ -64,7 +64,7 @@ class Table:
     @property
     def rows(self) -> list[list[str]]:
         return [
-            [cell(value, self.digits) for value in row]
+            [_cell(value, self.digits) for value in row]
             for row in self.frame.itertuples(index=False)
         ]
 
@@ -81,7 +81,7 @@ class Section:
     blocks: Sequence[Any]  # Paragraphs as strings, and anything with a `kind` that has a template.
 
 
-def cell(value: Any, digits: int = 6) -> str:
+def _cell(value: Any, digits: int) -> str:
     if pd.isna(value):
         return ""
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

@@ -1,5 +1,6 @@
 """The look that all figures share. No global matplotlib setting is touched."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,10 @@ def literal(text: object) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
-def panels(count: int, most_columns: int = 3, size: tuple[float, float] = (4.4, 3.6)) -> list[Axes]:
+def panels(count: int, size: tuple[float, float] = (4.4, 3.6)) -> list[Axes]:
     """A new figure's axes, in rows."""
-    columns = 2 if count == 4 and most_columns == 3 else min(count, most_columns)
-    rows = -(-count // columns)
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
     scale = 1.4 if count == 1 else 1
     figure = Figure(
         figsize=(size[0] * columns * scale, size[1] * rows * scale**0.5), layout="constrained"
@@ -61,23 +62,22 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def label(ax: Axes, x: object, y: object, title: str = "") -> Axes:
+def label(ax: Axes, x: object, y: object) -> Axes:
     ax.set_xlabel(literal(x), fontsize=10)
     ax.set_ylabel(literal(y), fontsize=10)
-    if title:
-        ax.set_title(literal(title), fontsize=10)
     return ax
+
+
+def title(ax: Axes, text: object) -> None:
+    ax.set_title(literal(text), fontsize=10)
 
 
 def legend(ax: Axes, **options: Any) -> None:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(
-            **{"fontsize": 8, "title_fontsize": 8, "framealpha": 0.85, "edgecolor": "none"}
-            | options
-        )
+        ax.legend(fontsize=8, framealpha=0.85, edgecolor="none", **options)
 
 
-def legend_below(ax: Axes, columns: int = 2) -> None:
+def legend_below(ax: Axes, columns: int) -> None:
     """For axes whose curves may go anywhere."""
     below = offset_copy(ax.transAxes, ax.get_figure(root=True), y=-34, units="points")
     legend(

@@ -9,7 +9,7 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
-LEFT, RIGHT, TOP = 60, 388, 10
+_LEFT, _RIGHT, _TOP = 60, 388, 10
 _BELOW = 44  # Room for the ticks and the label.
 _LONGEST_LABEL = 44
 _MOST_TICK_CHARACTERS = 36
@@ -57,7 +57,7 @@ class Plot:
     @staticmethod
     def of(height: int, x: tuple[str, Any], y: tuple[str, Any], **x_scale: Any) -> "Plot":
         """`x` and `y` each give a label and limits."""
-        return Plot(Axis(*x, (LEFT, RIGHT), **x_scale), Axis(*y, (height - _BELOW, TOP)), height)
+        return Plot(Axis(*x, (_LEFT, _RIGHT), **x_scale), Axis(*y, (height - _BELOW, _TOP)), height)
 
     def pixels(self, x: Any, y: Any) -> np.ndarray:
         return np.c_[self.x(x), self.y(y)].round(2)
@@ -88,7 +88,7 @@ def marker(symbol: str, size: float) -> str:
 
 def _exact_texts(values: np.ndarray, tolerance: float) -> list[str]:
     for digits in range(6, 18):
-        texts = [f"{value + 0:.{digits}g}" for value in values]
+        texts = [f"{value + 0:.{digits}g}" for value in values]  # Adding 0 turns −0 into 0.
         if np.allclose(np.array(texts, float), values, rtol=0, atol=tolerance):
             break
     return texts

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from lincls_jax.data.atomic import replacing
 from lincls_jax.report import curves
-from lincls_jax.report.curves import faceted
+from lincls_jax.report.facets import faceted, varying
 from lincls_jax.report.page import Code, Picture, Section, Table, write_page
 from lincls_jax.sweeps.result import Result
 
@@ -43,7 +43,7 @@ def write_sweep_report(result: Result, folder: Path) -> None:
         f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in _abridged(result.config).items()
     ]
     best = best_table(result)
-    cut = f"The first {_MOST_ROWS} of {len(best):,}." * (len(best) > _MOST_ROWS)
+    cut = f"The first {_MOST_ROWS} of {len(best):,}." if len(best) > _MOST_ROWS else ""
     sections = [
         Section("Best settings", [Table(best.head(_MOST_ROWS), cut)]),
         Section("How the runs ended", [Table(statuses.reset_index())]),
@@ -61,7 +61,7 @@ def best_table(result: Result) -> pd.DataFrame:
     best, solvers = result.best(), result.runs.groupby("solver")
     own = result.settings[result.settings.index("solver") :]
     chosen = [k for k in own if k in ("solver", "learning_rate") or solvers[k].nunique().max() > 1]
-    problem = curves.varying(result.runs, result.settings[: -len(own)])
+    problem = varying(result.runs, result.settings[: -len(own)])
     return best[[*problem, *chosen, *(k for k in _SHOWN if k in best)]].dropna(axis=1, how="all")
 
 

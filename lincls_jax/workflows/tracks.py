@@ -30,15 +30,16 @@ def track(
             return jax.device_get(_classify(model, params, features(X), n_classes))
 
     by_passes = run.model == "perceptron"
+    measure = "perceptron criterion" if by_passes else "cross-entropy"
     return Track(
-        group,
-        _name(run),
-        run.status,
-        ("perceptron criterion" if by_passes else "cross-entropy") + " + penalty" * bool(run.l2),
-        "pass" if by_passes else "step",
-        0.0 - result.traces[i, steps],
-        thetas(path)[steps] if n_classes == 2 else None,
-        classify,
+        group=group,
+        name=_name(run),
+        status=run.status,
+        measure=f"{measure} + penalty" if run.l2 else measure,
+        unit="pass" if by_passes else "step",
+        costs=0.0 - result.traces[i, steps],  # A plain minus would show 0 as −0.
+        thetas=thetas(path)[steps] if n_classes == 2 else None,
+        classify=classify,
     )
 
 
@@ -49,10 +50,11 @@ def thetas(path: dict[str, Any]) -> np.ndarray:
 
 def _name(run: Any) -> str:
     name = "Perceptron" if run.model == "perceptron" else _NAMES[run.solver]
-    rate = [f"α = {run.learning_rate:g}"] if run.solver == "gradient_ascent" else []
-    return ", ".join(
-        [name, *rate, *["raw"] * (not run.standardize), *["curved"] * int(run.degree > 1)]
-    )
+    if run.solver == "gradient_ascent":
+        name += f", α = {run.learning_rate:g}"
+    if not run.standardize:
+        name += ", raw"
+    return f"{name}, curved" if run.degree > 1 else name
 
 
 @jax.jit(static_argnames="n_classes")

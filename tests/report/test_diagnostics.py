@@ -67,6 +67,10 @@ def test_a_figure_returns_the_axes_that_it_is_given_and_draws_any_label(plot, va
         ("roc", (Y, P[:, :2], CLASSES[:2]), "The labels hold '_a'"),
         ("calibration", (Y, np.log(P)), "probabilities from 0 to 1"),
         ("confusion", (Y, Y[:5]), "300 true labels and 5 predicted"),
+        ("confusion", (Y[:, None], Y), "one label for each row"),
+        ("confusion", ([], []), "one label for each row"),
+        ("confusion", (Y, Y, [*CLASSES, "z"]), "repeat a label"),
+        ("calibration", (Y, P, CLASSES, None, 0), "bins must be at least 1"),
     ],
 )
 def test_input_that_does_not_fit_is_refused(plot, arguments, message):

@@ -1,15 +1,18 @@
 """The main job: the notes end to end, as one report."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from lincls_jax.derivations.notes import verify_notes
 from lincls_jax.errors import InputError
-from lincls_jax.report.page import write_page
+from lincls_jax.report.page import Section, write_page
 from lincls_jax.rows.threads import in_parallel
 from lincls_jax.workflows.notes import derivations, family, iterations, optimisation
+from lincls_jax.workflows.notes.common import run
 
 
 class Outcome(NamedTuple):
@@ -19,18 +22,22 @@ class Outcome(NamedTuple):
     ok: bool
 
 
-# Each study computes its results on a worker thread, and is then drawn on the main one.
-_STUDIES: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
-    "family": (family.fit_all, family.table_section),
-    "sigmoid": (derivations.sigmoid, derivations.sigmoid_section),
-    "slider": (iterations.tracks, iterations.slider_section),
-    "rates": (optimisation.learning_rates, optimisation.rates_section),
-    "solvers": (optimisation.solvers, optimisation.solvers_section),
-    "hand": (derivations.hand_gradients, derivations.hand_section),
-    "squares": (optimisation.squared_error, optimisation.squares_section),
-    "generative": (family.generative, family.generative_section),
-    "quadratic": (family.quadratic, family.quadratic_section),
-    "verify": (derivations.verify_notes, derivations.findings_section),
+class _Study(NamedTuple):
+    compute: Callable[[], Any]  # On a worker thread.
+    draw: Callable[[Any], Section]  # On the main one.
+
+
+_STUDIES = {
+    "family": _Study(family.fit_all, family.table_section),
+    "sigmoid": _Study(derivations.sigmoid, derivations.sigmoid_section),
+    "slider": _Study(iterations.tracks, iterations.slider_section),
+    "rates": _Study(optimisation.learning_rates, optimisation.rates_section),
+    "solvers": _Study(optimisation.solvers, optimisation.solvers_section),
+    "hand": _Study(derivations.hand_gradients, derivations.hand_section),
+    "squares": _Study(optimisation.squared_error, optimisation.squares_section),
+    "generative": _Study(partial(run, "generative"), family.generative_section),
+    "quadratic": _Study(partial(run, "quadratic"), family.quadratic_section),
+    "verify": _Study(verify_notes, derivations.findings_section),
 }
 
 
@@ -47,10 +54,9 @@ def run_notes(out: Path, on_progress: Callable[[int, int], None]) -> Outcome:
     # The two longest start first, one on each core, and the rest fill in behind them.
     order = sorted(_STUDIES, key=lambda name: name not in ("slider", "verify"))
     on_progress(0, len(order))
-    for name, result in zip(
-        order, in_parallel(lambda name: _STUDIES[name][0](), order), strict=True
-    ):
-        results[name], sections[name] = result, _STUDIES[name][1](result)
+    computed = in_parallel(lambda name: _STUDIES[name].compute(), order)
+    for name, result in zip(order, computed, strict=True):
+        results[name], sections[name] = result, _STUDIES[name].draw(result)
         on_progress(len(sections), len(order))
     verification = derivations.tally(results["verify"])
     write_page(

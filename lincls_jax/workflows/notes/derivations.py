@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lincls_jax import fitting, models
-from lincls_jax.derivations import Finding, verify_notes
+from lincls_jax.derivations.notes import Finding
 from lincls_jax.derivations.notes import logistic as by_hand
 from lincls_jax.models import primitives
 from lincls_jax.report import style
@@ -16,8 +16,6 @@ from lincls_jax.report.page import Picture, Section, Table
 from lincls_jax.rows import Linear
 from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, run
 from lincls_jax.workflows.tracks import thetas
-
-__all__ = ["verify_notes"]
 
 
 def sigmoid() -> np.ndarray:

@@ -35,15 +35,15 @@ def fit_all() -> pd.DataFrame:
 
 
 def _row(result: Result, i: int, features: str) -> dict[str, Any]:
-    run_ = result.runs.loc[i]
+    own = result.runs.loc[i]
     closed = "priors" in result.params[i]
     return {
-        "model": run_.model,
-        "features": features or ("standardised" if run_.standardize else "raw"),
-        "fitted by": "closed form" if closed else run_.solver,
-        "status": run_.status,
-        "accuracy": 1 - run_.error,
-        "cross-entropy": np.nan if run_.model in result.criteria else -run_.log_likelihood,
+        "model": own.model,
+        "features": features or ("standardised" if own.standardize else "raw"),
+        "fitted by": "closed form" if closed else own.solver,
+        "status": own.status,
+        "accuracy": 1 - own.error,
+        "cross-entropy": np.nan if own.model in result.criteria else -own.log_likelihood,
     }
 
 
@@ -59,10 +59,6 @@ def table_section(table: pd.DataFrame) -> Section:
             "divide between the exams, not their total, and so learns almost nothing.",
         ],
     )
-
-
-def generative() -> Result:
-    return run("generative")
 
 
 def generative_section(result: Result) -> Section:
@@ -91,10 +87,6 @@ def _rule(name: str, params: dict[str, Any]) -> Rule:
             return np.diff(np.asarray(module.model.class_scores(typed, X, 2)))
 
     return log_odds
-
-
-def quadratic() -> Result:
-    return run("quadratic")
 
 
 def quadratic_section(result: Result) -> Section:

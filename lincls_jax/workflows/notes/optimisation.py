@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from matplotlib.axes import Axes
 
 from lincls_jax import fitting, models
 from lincls_jax.data import FeatureMap
 from lincls_jax.report import curves, style
 from lincls_jax.report.boundaries import boundaries
+from lincls_jax.report.facets import faceted
 from lincls_jax.report.page import Picture, Section, Table
 from lincls_jax.report.sweep_page import best_table
 from lincls_jax.rows import Linear
@@ -27,11 +29,11 @@ def learning_rates() -> Result:
 def rates_section(result: Result) -> Section:
     limits = result.limits.set_index("standardize")
     raw, scaled = limits.loc[False], limits.loc[True]
-    by_rate, _ = curves.faceted(curves.loss_by_rate, result, result.runs, ["standardize"])
+    by_rate, _ = faceted(curves.loss_by_rate, result, result.runs, ["standardize"])
     useful = result.runs[
         result.runs.learning_rate < 10 * result.runs.standardize.map(limits.at_optimum)
     ]
-    by_step, _ = curves.faceted(curves.loss_by_step, result, useful, ["standardize"])
+    by_step, _ = faceted(curves.loss_by_step, result, useful, ["standardize"])
     best = (-result.runs.objective).groupby(result.runs.standardize).min()
     return Section(
         "Learning rates",
@@ -56,26 +58,13 @@ def solvers() -> tuple[Result, Result]:
 
 def solvers_section(results: tuple[Result, Result]) -> Section:
     result, perceptron = results
-    gaps, _ = curves.faceted(curves.gap_by_step, result, result.runs, ["standardize"])
-    raw = result.runs[~result.runs.standardize]
-    paths = {
-        name: (result, raw.index[raw.solver == name][0])
-        for name in ("gradient_ascent", "newton", "bfgs")
-    }
-    paths["perceptron"] = perceptron, 0
-    for ax, (name, (own, i)) in zip(style.panels(4, size=(4.6, 3.3)), paths.items(), strict=True):
-        steps = np.unique(np.geomspace(1, own.runs.steps[i], _FRAMES).round().astype(int))
-        features = FeatureMap.fit(EXAM.X, own.runs.standardize[i])
-        named = set(steps[np.linspace(0, len(steps) - 1, 5).round().astype(int)])
-        rules = {
-            f"{' ' * (t not in named)}step {t}": linear_rule(
-                {k: v[t] for k, v in own.paths[i].items()}, features
-            )
-            for t in steps
-        }
-        rate = own.runs.learning_rate[i]
-        title = f"{name}, α = {rate:g}" if name == "gradient_ascent" else name
-        boundaries(EXAM, rules, ax, style.shades(len(steps))).set_title(title, fontsize=10)
+    gaps, _ = faceted(curves.gap_by_step, result, result.runs, ["standardize"])
+    raw, panels = result.runs[~result.runs.standardize], style.panels(4, size=(4.6, 3.3))
+    for ax, name in zip(panels[:3], ("gradient_ascent", "newton", "bfgs"), strict=True):
+        i = raw.index[raw.solver == name][0]
+        rate = f", α = {raw.learning_rate[i]:g}" if name == "gradient_ascent" else ""
+        style.title(_moving_boundary(result, i, ax), name + rate)
+    style.title(_moving_boundary(perceptron, 0, panels[3]), "perceptron")
     return Section(
         "Ascent against Newton, BFGS and Adam",
         [
@@ -88,13 +77,24 @@ def solvers_section(results: tuple[Result, Result]) -> Section:
             ),
             Table(best_table(result)),
             Picture.of(
-                ax,
+                panels[0],
                 "The boundary at each iteration, from dark to light, on raw scores as in notes A "
                 "(standardised for the perceptron). "
                 "At step 0, θ = 0 has no boundary. For the perceptron a step is one pass.",
             ),
         ],
     )
+
+
+def _moving_boundary(result: Result, i: int, ax: Axes) -> Axes:
+    """Run i's boundary at ever rarer steps. Five of them are named in the legend."""
+    steps = np.unique(np.geomspace(1, result.runs.steps[i], _FRAMES).round().astype(int))
+    named = steps[np.linspace(0, len(steps) - 1, 5).round().astype(int)]
+    features, rules = FeatureMap.fit(EXAM.X, result.runs.standardize[i]), {}
+    for t in steps:
+        params = {name: path[t] for name, path in result.paths[i].items()}
+        rules[f"step {t}" if t in named else f" {t}"] = linear_rule(params, features)
+    return boundaries(EXAM, rules, ax, style.shades(len(steps)))
 
 
 class Landscape(NamedTuple):
