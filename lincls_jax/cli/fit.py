@@ -71,7 +71,11 @@ def fit(
     from lincls_jax.workflows.table.reading import read_for
 
     notices = Notices()
-    table = read_for([model], data, target, flags.read_options(given), notices)
+    # These take so many passes that they hold the table.
+    in_blocks = not (
+        folds or report or model == "perceptron" or given["solver"] not in (None, "auto")
+    )
+    table = read_for([model], data, target, flags.read_options(given), notices, in_blocks)
     from lincls_jax.workflows.table.fit import fit_table
 
     with redirect_stdout(sys.stderr):  # A user's model may print.
@@ -130,12 +134,12 @@ def _facts(fitted: "Fitted", held_out: "Predictions | None") -> dict[str, Any]:
     facts = {
         "model": fitted.name,
         "status": summary.status,
-        "n_rows": len(fitted.X),
+        "n_rows": len(fitted.table.y),
         "target": schema.target,
         "classes": schema.classes,
         "class_counts": fitted.class_counts,
         "columns": [{"name": c.name, "role": c.role} for c in schema.columns],
-        "features": list(fitted.X.columns),
+        "features": fitted.features,
         "log_likelihood": summary.log_likelihood,
         "aic": summary.aic,
         "bic": summary.bic,

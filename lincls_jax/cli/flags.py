@@ -87,6 +87,10 @@ def check_destination(path: Path | None, *others: Path | str | None) -> None:
         both_exist = path.exists() and other.exists()
         if path.resolve() == other.resolve() or (both_exist and path.samefile(other)):
             raise InputError(f"Writing {path} would overwrite {other}. Choose another name.")
+        if other.is_dir() and path.resolve().is_relative_to(other.resolve()):
+            raise InputError(
+                f"Writing {path} would add to the table in {other}. Choose another folder."
+            )
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.")
     if not path.parent.is_dir():

@@ -36,10 +36,12 @@ def predict(saved: Path, data: Path, out: Path | None, model: str | None, **give
         check_output(out)
     from lincls_jax.workflows.table.predict import predict_table
 
+    stdout = sys.stdout
     with redirect_stdout(sys.stderr):  # A user's model may print.
-        result = predict_table(saved, data, flags.read_options(given), model, Notices())
-    if out:
-        write_table(result, out)
-        notice(f"The predictions are in {out}.")
-    else:
-        click.echo(delimited_text(result), nl=False)
+        blocks = predict_table(saved, data, flags.read_options(given), model, Notices())
+        if out:
+            write_table(blocks, out)
+            notice(f"The predictions are in {out}.")
+        else:
+            for text in delimited_text(blocks):
+                click.echo(text, stdout, nl=False)

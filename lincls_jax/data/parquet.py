@@ -43,7 +43,7 @@ class _File:
         """A change explains whatever else goes wrong."""
         self._check()
         try:
-            with _readable(self.path):
+            with readable(self.path):
                 yield
         except InputError:
             self._check()
@@ -93,7 +93,7 @@ def _discover(folder: Path) -> tuple[dict[Path, dict[str, Any]], pa.Schema]:
     """Each file with its keys, in the order in which pandas reads them, and the keys' types."""
     from pyarrow import dataset
 
-    with _readable(folder):
+    with readable(folder):
         found = dataset.dataset(folder, format="parquet", partitioning="hive")
     files = {
         Path(part.path): dataset.get_partition_keys(part.partition_expression)
@@ -105,7 +105,7 @@ def _discover(folder: Path) -> tuple[dict[Path, dict[str, Any]], pa.Schema]:
 
 
 def _open(path: Path, keys: dict[str, Any]) -> _File:
-    with _readable(path):
+    with readable(path):
         return _File(path.absolute(), _stamp(path), pq.read_metadata(path), keys)
 
 
@@ -141,15 +141,15 @@ def _plain(field: pa.Field) -> pa.Field:
 
 
 @contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def readable(path: Path, *faults: type[Exception]) -> Iterator[None]:
+    """Blame the file for Arrow's errors, the system's, and any other `faults`."""
+    caught: tuple[type[Exception], ...] = (OSError, pa.ArrowException, *faults)
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
-        raise damaged(path, error) from error
-
-
-def damaged(path: Path, error: Exception) -> InputError:
-    cause = " ".join(str(error).split())[:200].rstrip(".")
-    return InputError(
-        f"{path} cannot be read: it is damaged, cut short, locked or of another kind ({cause})."
-    )
+    except InputError:
+        raise
+    except caught as error:
+        cause = " ".join(str(error).split())[:200].rstrip(".")
+        raise InputError(
+            f"{path} cannot be read: it is damaged, cut short, locked or of another kind ({cause})."
+        ) from error

@@ -1,8 +1,9 @@
 """Users' tables: CSV, TSV, XLSX, Parquet and NPZ files in, typed columns out.
 
-A reader (`delimited`, `workbook`, `arrays`) gives a `Table` of cells. In `training`, `roles`
+A reader (`delimited`, `workbook`, `parquet`, `npz`) gives a `Table` of cells. In `training`, `roles`
 decides what each column is and records it in a `Schema`; in `prediction`, a `Schema` says so.
-Both then read the values through `cells`.
+Both read the values through `cells`, one whole column at a time, and gather them in `typed`. That
+keeps none of a table on disk, and reads them again by blocks of rows.
 """
 
 from lincls_jax.data.tables.options import ReadOptions

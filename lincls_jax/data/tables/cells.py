@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lincls_jax.data.arrow import floats
 from lincls_jax.data.tables.dates import read_date
 from lincls_jax.data.tables.numerals import Readings, proven, read_number, read_quantity
 from lincls_jax.data.tables.options import option
@@ -20,7 +21,7 @@ from lincls_jax.data.tables.spelling import (
     label_key,
     natural_order,
 )
-from lincls_jax.data.tables.table import Table, is_numeric
+from lincls_jax.data.tables.table import Table, is_dated, is_numeric
 from lincls_jax.errors import listing
 
 
@@ -38,10 +39,8 @@ def present(table: Table, cell: Any, usual: frozenset[str] = MISSING_NUMBER) -> 
 
 def read_numbers(table: Table, name: str, unit: str = "") -> pa.ChunkedArray:
     cells = table.columns[name]
-    numbers = cells if is_numeric(cells) else _parse_numbers(table, name, unit)
-    numbers = numbers.cast(pa.float64(), safe=False)
-    if markers := [found["."] for m in table.options.missing if "." in (found := read_number(m))]:
-        numbers = pc.if_else(pc.is_in(numbers, pa.array(markers)), None, numbers)
+    numbers = floats(cells) if is_numeric(cells) else _parse_numbers(table, name, unit)
+    numbers = _less_markers(table, numbers, read_number, ".")
     if np.isfinite(pc.sum(numbers, min_count=0).as_py()):  # one pass clears a clean column
         return numbers
     if (infinite := np.isinf(numbers.to_numpy())).any():
@@ -52,6 +51,9 @@ def read_numbers(table: Table, name: str, unit: str = "") -> pa.ChunkedArray:
 
 def read_dates(table: Table, name: str, order: str | None) -> tuple[pa.ChunkedArray, str | None]:
     """Days since 1970, and the order of day and month: the one the cells prove, else `order`."""
+    if is_dated(cells := table.columns[name]):
+        days = floats(cells, seconds=86_400)
+        return _less_markers(table, days, read_date, order or "dmy"), order
     codes, readings = _readings(table, name, read_date, "a date")
     days, order = _settle(readings, order)
     if (undecided := np.isinf(days)[codes]).any():
@@ -116,6 +118,15 @@ def rank(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The different numbers in order, and each row's place among them. NaN stays NaN."""
     found = np.unique(numbers[~np.isnan(numbers)])
     return found, np.where(np.isnan(numbers), np.nan, np.searchsorted(found, numbers))
+
+
+def _less_markers(
+    table: Table, values: pa.ChunkedArray, read: Callable[[Any], Readings], convention: str
+) -> pa.ChunkedArray:
+    """With null for each value that the user has said is missing."""
+    readings = map(read, table.options.missing)
+    markers = [reading[convention] for reading in readings if convention in reading]
+    return pc.if_else(pc.is_in(values, pa.array(markers)), None, values) if markers else values
 
 
 def _same(text: str, spelling: str) -> bool:

@@ -1,27 +1,45 @@
 """How large a table may be. Each limit is checked before the memory is spent."""
 
+import os
 from pathlib import Path
 from zipfile import ZipFile
 
 from lincls_jax.errors import InputError
 
-MAX_BYTES = 10 * 10**9
+
+def _memory() -> int:
+    """In bytes. Windows has no such call, and is given 16 GB."""
+    known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 16 * 10**9
+
+
+MAX_BYTES = _memory() // 2  # of a file that is read whole
+MAX_CELLS = _memory() // 16  # of a table in memory, as float64 columns and again as a matrix
+MAX_HELD_CELLS = 25 * 10**6  # a larger Parquet table stays on disk, if the job allows
+MAX_ROWS = _memory() // 64  # of a table on disk, whose labels and one column are in memory
 MAX_WORKBOOK_BYTES = 10**9  # unpacked
 MAX_WORKBOOK_CELLS = 10**8
 MAX_LINE_CHARACTERS = 4 * 10**6
 MAX_COLUMNS = 50_000
-MAX_CELLS = 10**9  # 8 GB as float64
 MAX_CATEGORIES = 1000  # of one column, the target included
 
+IN_BLOCKS = (
+    " That is for this computer's memory. From Parquet, `lincls predict` reads a larger table in "
+    "blocks. So does `lincls fit`, without --folds, --report, --solver or the perceptron."
+)
 
-def check(subject: object, amount: int, limit: int, things: str) -> None:
+
+def check(subject: object, amount: int, limit: int, things: str, way_out: str = "") -> None:
     if amount > limit:
-        raise InputError(f"{subject} has {amount:,} {things}, and the limit is {limit:,}.")
+        raise InputError(f"{subject} has {amount:,} {things}, and the limit is {limit:,}.{way_out}")
 
 
-def check_shape(subject: object, rows: int, columns: int) -> None:
+def check_shape(subject: object, rows: int, columns: int, on_disk: bool = False) -> None:
     check(subject, columns, MAX_COLUMNS, "columns")
-    check(subject, rows * columns, MAX_CELLS, "cells")
+    if on_disk:
+        check(subject, rows, MAX_ROWS, "rows", " Each row's label must fit in memory.")
+    else:
+        check(subject, rows * columns, MAX_CELLS, "cells", IN_BLOCKS)
 
 
 def check_unpacked(path: Path, limit: int) -> None:

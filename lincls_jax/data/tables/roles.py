@@ -23,16 +23,19 @@ from lincls_jax.data.tables.layout import is_nameless
 from lincls_jax.data.tables.numerals import read_quantity
 from lincls_jax.data.tables.options import option
 from lincls_jax.data.tables.schema import Column
-from lincls_jax.data.tables.table import Table, is_numeric
+from lincls_jax.data.tables.table import Table, is_dated, is_numeric
 from lincls_jax.errors import InputError
 
 _SAMPLE = 2000  # different values by which a role is judged
+_HEAD = 100_000  # rows by which text on disk is found to be IDs, which could fill the memory
 _FEW = 20  # this many different values are plausible as labels in a table of any length
 _INDEX_NAMES = ("index", "level_0")  # as `reset_index` leaves them
 
 
 def read_feature(table: Table, name: str, exact: bool) -> tuple[Column, pa.ChunkedArray | None]:
     """A column's role, and its values unless it is left out."""
+    if table.on_disk and not exact and _starts_with_ids(next(table.blocks([name], _HEAD)), name):
+        return left_out(name, f"its first {_HEAD:,} values are all different"), None
     column = Column(name, "category") if exact else _guess(table, name)
     if column.role == "number":
         return _number(table, column)
@@ -76,6 +79,8 @@ def _guess(table: Table, name: str) -> Column:
     """Numbers or dates if half of the cells or of the different values are. Strays then fail."""
     if is_numeric(table.columns[name]):
         return Column(name, "number")
+    if is_dated(table.columns[name]):
+        return Column(name, "date")
     codes, cells = table.distinct(name)
     counts, step = np.bincount(codes), len(cells) // _SAMPLE + 1
     sample: Counter[Any] = Counter()
@@ -99,6 +104,21 @@ def _guess(table: Table, name: str) -> Column:
     if step > 1 and all(present(table, cell) is None for cell in repeated):
         return left_out(name, "its values are all different")  # spares cleaning a million IDs
     return Column(name, "category")
+
+
+def _starts_with_ids(head: Table, name: str) -> bool:
+    role = _guess(head, name).role
+    if role == "category" and len(head.distinct(name)[1]) > _SAMPLE:  # and some repeat
+        _check_categories(head, find_categories(head, name, exact=False))
+    return role == "left out"
+
+
+def _check_categories(table: Table, column: Column) -> None:
+    if len(column.categories) > limits.MAX_CATEGORIES:
+        raise InputError(
+            f"{table.path}: column {column.name!r} has too many different values. The limit is "
+            f"{limits.MAX_CATEGORIES:,} categories. Leave it out with {option('drop', column.name)}."
+        )
 
 
 def _number(table: Table, column: Column) -> tuple[Column, pa.ChunkedArray | None]:
@@ -153,15 +173,11 @@ def _category(table: Table, name: str, exact: bool) -> tuple[Column, pa.ChunkedA
         return left_out(name, "it has only one value" if n else "it has no values"), None
     if n == n_cells and not exact:
         return left_out(name, "its values are all different"), None
-    subject = f"{table.path}: column {name!r} has {n:,} different values"
-    if n > limits.MAX_CATEGORIES:
-        raise InputError(
-            f"{subject}, and the limit is {limits.MAX_CATEGORIES:,} categories. "
-            f"Leave it out with {option('drop', name)}."
-        )
+    _check_categories(table, column)
     if n > _FEW and 2 * n > n_cells and not exact:
         raise InputError(
-            f"{subject} in {n_cells:,} cells, like an ID or free text. Leave it out with "
-            f"{option('drop', name)}, or keep it with {option('categorical', name)}."
+            f"{table.path}: column {name!r} has {n:,} different values in {n_cells:,} cells, like "
+            f"an ID or free text. Leave it out with {option('drop', name)}, or keep it with "
+            f"{option('categorical', name)}."
         )
     return column, codes

@@ -11,19 +11,20 @@ import pyarrow as pa
 from lincls_jax.data.dataset import Dataset
 from lincls_jax.data.tables.cells import column_of, rank
 from lincls_jax.data.tables.files import read_table
-from lincls_jax.data.tables.gaps import describe, find_gaps, incomplete
+from lincls_jax.data.tables.gaps import Gaps, describe, find_gaps, incomplete
 from lincls_jax.data.tables.options import DEFAULTS, ReadOptions, option
 from lincls_jax.data.tables.roles import left_out, read_feature, read_target
 from lincls_jax.data.tables.schema import Categories, Column, Schema, Values
 from lincls_jax.data.tables.spelling import count, name_key, require_name
 from lincls_jax.data.tables.table import Request, Table
+from lincls_jax.data.tables.typed import Typed, checking
 from lincls_jax.errors import InputError, listing
 
 
 @dataclass(frozen=True)
 class TrainingTable:
     schema: Schema
-    values: Values
+    values: Values | Typed  # the second if the table has stayed on disk
     y: np.ndarray  # indices into `schema.classes`
     notices: tuple[str, ...]  # all that was skipped, merged or left out, for the user to see
 
@@ -50,54 +51,59 @@ def load_dataset(
 
 
 def read_training(
-    path: str | Path, target: str, options: ReadOptions = DEFAULTS, *, keep_missing: bool = False
+    path: str | Path,
+    target: str,
+    options: ReadOptions = DEFAULTS,
+    *,
+    keep_missing: bool = False,
+    in_blocks: bool = False,
 ) -> TrainingTable:
     """Read a file and give each column a role.
 
     A missing cell is an error unless `options.drop_missing` drops its row. For a model that can
     use such rows, `keep_missing` keeps them, and then only a missing class is at fault.
+    `in_blocks` lets a large Parquet table stay on disk.
     """
     labels = {name_key(name) for name in (target, *options.categorical)}
-    table = read_table(Request(Path(path), options, [target], lambda n: name_key(n) in labels))
+    request = Request(Path(path), options, [target], lambda n: name_key(n) in labels, in_blocks)
+    table = read_table(request)
     target = require_name(target, table.columns)
     exact = {require_name(name, table.columns) for name in table.options.categorical}
     classes, y = read_target(table, target, target in exact)
-    columns, values = _read_features(table, target, exact)
-    keep = _usable_rows(table, {target: y} if keep_missing else {target: y, **values})
+    columns, typed = _read_features(table, target, exact)
+    keep = _usable_rows(table, find_gaps(target, y) | ({} if keep_missing else typed.gaps))
     if not keep.all():
-        table = table.take(keep)
         classes, y = _renumber(classes, y.filter(keep))
-        columns, values = _take(columns, values, keep)
-    if gaps := find_gaps(values):
-        table.notices.append(f"Kept the rows with {describe(table, gaps)}.")
-    schema = Schema(target, classes, tuple(columns), options.missing)
+        typed = _take(typed, keep)
+        table = typed.table
+    if typed.gaps:
+        table.notices.append(f"Kept the rows with {describe(table, typed.gaps)}.")
+    schema = Schema(target, classes, tuple((columns | typed.columns).values()), options.missing)
     codes = y.to_numpy().astype(int)
     _check(table, schema, codes)
-    return TrainingTable(schema, pa.table(values), codes, tuple(table.notices))
+    values = typed if table.on_disk else typed.values()
+    return TrainingTable(schema, values, codes, tuple(table.notices))
 
 
-def _read_features(
-    table: Table, target: str, exact: set[str]
-) -> tuple[list[Column], dict[str, pa.ChunkedArray]]:
+def _read_features(table: Table, target: str, exact: set[str]) -> tuple[dict[str, Column], Typed]:
+    """Every column but the target, and those that are used."""
     dropped = {require_name(name, table.columns) for name in table.options.drop}
     if target in dropped:
         raise InputError(f"The target {target!r} cannot be dropped.")
-    columns, values = [], {}
-    for name in table.columns:
+    columns, typed = {}, Typed(table)
+    for name in checking(table, table.columns):
         if name in dropped:
-            columns.append(left_out(name, "as asked"))
+            columns[name] = left_out(name, "as asked")
         elif name != target:
-            column, cells = read_feature(table, name, name in exact)
-            columns.append(column)
+            columns[name], cells = read_feature(table, name, name in exact)
             if cells is None:
-                table.notices.append(f"Left out column {name!r}: {column.reason}.")
+                table.notices.append(f"Left out column {name!r}: {columns[name].reason}.")
             else:
-                values[name] = cells
-    return columns, values
+                typed.add(name, columns[name], cells)
+    return columns, typed
 
 
-def _usable_rows(table: Table, required: dict[str, pa.ChunkedArray]) -> np.ndarray:
-    gaps = find_gaps(required)
+def _usable_rows(table: Table, gaps: Gaps) -> np.ndarray:
     lost = incomplete(table, gaps)
     if gaps:
         cells, rows = describe(table, gaps), f"{int(lost.sum()):,} of {count(len(lost), 'row')}"
@@ -112,17 +118,14 @@ def _usable_rows(table: Table, required: dict[str, pa.ChunkedArray]) -> np.ndarr
     return ~lost
 
 
-def _take(
-    columns: list[Column], values: dict[str, pa.ChunkedArray], keep: np.ndarray
-) -> tuple[list[Column], dict[str, pa.ChunkedArray]]:
+def _take(typed: Typed, keep: np.ndarray) -> Typed:
     """Some of the rows, with only the categories that they hold."""
-    taken, remaining = {name: cells.filter(keep) for name, cells in values.items()}, []
-    for column in columns:
+    taken = typed.take(keep)
+    for name, column in typed.columns.items():
         if column.role == "category":
-            categories, taken[column.name] = _renumber(column.categories, taken[column.name])
-            column = replace(column, categories=categories)
-        remaining.append(column)
-    return remaining, taken
+            categories, codes = _renumber(column.categories, taken.cells(name))
+            taken.add(name, replace(column, categories=categories), codes)
+    return taken
 
 
 def _renumber(
@@ -142,6 +145,6 @@ def _check(table: Table, schema: Schema, y: np.ndarray) -> None:
         reasons = "".join(f" {c.name!r} is {c.describe()}." for c in schema.columns[:3])
         raise InputError(f"{table.path} has no column to predict {schema.target!r} from.{reasons}")
     # A typing error in a label, or a file cut off inside its last one, looks like this.
-    if (lone := np.bincount(y)[y] == 1).any():
+    if (lone := (np.bincount(y) == 1)[y]).any():
         classes = listing(schema.classes[k] for k in y[lone])
         table.notices.append(f"Only one row has the class {classes}: see {table.where(lone)}.")

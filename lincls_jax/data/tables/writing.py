@@ -1,14 +1,20 @@
 """Writing a table of results, in which users' text stays text."""
 
 import re
-from collections.abc import Callable
+import shutil
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lincls_jax.data.atomic import replacing
 from lincls_jax.data.tables import limits
@@ -19,11 +25,11 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write a frame, without its index, in the format of the extension: whole or not at all."""
+def write_table(frames: Iterable[pd.DataFrame], path: str | Path) -> None:
+    """Write frames end to end, in the format of the extension: whole or not at all."""
     write = _WRITERS[check_output(path)]
     with replacing(path) as draft:
-        write(frame, draft)
+        write(iter(frames), draft)
 
 
 def check_output(path: str | Path) -> str:
@@ -34,10 +40,11 @@ def check_output(path: str | Path) -> str:
     return suffix
 
 
-def delimited_text(frame: pd.DataFrame, delimiter: str = ",") -> str:
+def delimited_text(frames: Iterable[pd.DataFrame], delimiter: str = ",") -> Iterator[str]:
     """CSV in which an apostrophe precedes any text that a spreadsheet would run as a formula."""
-    guarded = _map_text(frame, _guard).rename(columns=_guard)
-    return guarded.to_csv(sep=delimiter, index=False, lineterminator="\n")
+    for i, frame in enumerate(frames):
+        guarded = _map_text(frame, _guard).rename(columns=_guard)
+        yield guarded.to_csv(sep=delimiter, index=False, header=i == 0, lineterminator="\n")
 
 
 def _guard(cell: Any) -> Any:
@@ -56,19 +63,32 @@ def _map_text(frame: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame
     return changed
 
 
-def _write_delimited(frame: pd.DataFrame, path: Path, delimiter: str) -> None:
-    text = delimited_text(frame, delimiter)
-    # Without a byte-order mark, Excel reads anything beyond ASCII in the wrong encoding.
-    path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", newline="")
+def _write_delimited(frames: Iterator[pd.DataFrame], path: Path, delimiter: str) -> None:
+    is_ascii = True
+    with TemporaryFile(dir=path.parent) as body, path.open("wb") as file:
+        for text in delimited_text(frames, delimiter):
+            body.write(text.encode())
+            is_ascii &= text.isascii()
+        # Without a byte-order mark, Excel reads anything beyond ASCII in the wrong encoding.
+        file.write(b"" if is_ascii else BOM_UTF8)
+        body.seek(0)
+        shutil.copyfileobj(body, file)
 
 
-def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    first = _arrow(next(frames))
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], map(_arrow, frames)):
+            writer.write_table(table)
+
+
+def _arrow(frame: pd.DataFrame) -> pa.Table:
     """A column has one type here, so one that mixes types becomes text."""
     mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
-    frame.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
+    return pa.Table.from_pandas(frame.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
 
 
-def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
+def _write_workbook(frames: Iterator[pd.DataFrame], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -81,7 +101,14 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         text.data_type = "s"  # openpyxl takes a leading = for a formula
         return text
 
-    limits.check("For a workbook, the result", len(frame), 2**20 - 1, "rows")
+    parts = []
+    for part in frames:
+        parts.append(part)
+        if sum(map(len, parts)) >= 2**20:
+            raise InputError(
+                "A workbook holds 1,048,576 rows, which is too few. Write Parquet or CSV."
+            )
+    frame = pd.concat(parts)
     limits.check("For a workbook, the result", frame.shape[1], 2**14, "columns")
     with path.open("wb") as file:
         book = Workbook(write_only=True)
@@ -100,7 +127,7 @@ def _is_native(cell: Any) -> bool:
     return isinstance(cell, date) or (isinstance(cell, float | np.floating) and np.isfinite(cell))
 
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
+_WRITERS: dict[str, Callable[[Iterator[pd.DataFrame], Path], None]] = {
     ".csv": partial(_write_delimited, delimiter=","),
     ".tsv": partial(_write_delimited, delimiter="\t"),
     ".xlsx": _write_workbook,

@@ -1,8 +1,10 @@
 """From a model's name and options to an estimator, and from a table to that estimator's input."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,15 @@ import pandas as pd
 
 from lincls_jax import estimators
 from lincls_jax.data.arrays import some
+from lincls_jax.data.matrices import LazyMatrix
 from lincls_jax.data.tables import Schema, TrainingTable, limits
 from lincls_jax.data.tables.schema import Values
 from lincls_jax.data.tables.spelling import natural_order
+from lincls_jax.data.tables.typed import Typed
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.models import Model
+from lincls_jax.progress import progress
 from lincls_jax.workflows.table import Notify
 from lincls_jax.workflows.table.family import ESTIMATORS, script_of
 
@@ -68,29 +73,62 @@ def features(estimator: Classifier, schema: Schema, values: Values) -> pd.DataFr
     return pd.DataFrame(schema.matrix(values), columns=schema.features(), copy=False)
 
 
-def check_suitable(estimator: Classifier, X: pd.DataFrame, notify: Notify) -> None:
+def lazy_features(schema: Schema, typed: Typed) -> LazyMatrix:
+    def read() -> Iterator[np.ndarray]:
+        return (schema.matrix(block.values()) for block in typed.blocks())
+
+    return LazyMatrix((len(typed.table.rows), len(schema.features())), read, schema.features())
+
+
+def feature_blocks(estimator: Classifier, schema: Schema, typed: Typed) -> Iterator[pd.DataFrame]:
+    """One pass over a table on disk. Each block's index is its place in the table."""
+    done = 0
+    with progress("rows read") as update:
+        for block in typed.blocks():
+            X = features(estimator, schema, block.values())
+            yield X.set_axis(range(done, done + len(X)))
+            done += len(X)
+            update(done, len(typed.table.rows))
+
+
+def check_suitable(estimator: Classifier, blocks: Iterable[pd.DataFrame], notify: Notify) -> None:
     """Three kinds of naive Bayes read a measurement as something else."""
-
-    def columns(chosen: pd.Series) -> str:
-        return some("column", list(chosen.index[chosen]))
-
     if isinstance(estimator, estimators.MultinomialNB):
-        if (negative := X.min() < 0).any():
-            raise InputError(f"Counts are needed, but there are negatives in {columns(negative)}.")
-        if (fractional := (X % 1 > 0).any()).any():
-            notify(f"Fractions are read as counts in {columns(fractional)}.")
+        fractional: Any = False
+        for X in blocks:
+            if (negative := X.min() < 0).any():
+                raise InputError(
+                    f"Counts are needed, but there are negatives in {_some(negative)}."
+                )
+            fractional |= (X % 1 > 0).any()
+        if fractional.any():
+            notify(f"Fractions are read as counts in {_some(fractional)}.")
     elif isinstance(estimator, estimators.BernoulliNB):
-        if (other := ((X != 0) & (X != 1)).any()).any():
-            notify(f"Only whether a value is above 0 is used in {columns(other)}.")
+        if (other := reduce(or_, (((X != 0) & (X != 1)).any() for X in blocks))).any():
+            notify(f"Only whether a value is above 0 is used in {_some(other)}.")
     elif isinstance(estimator, estimators.CategoricalNB):
-        sizes = X.select_dtypes("number").nunique()
+        several = _count_numbers(blocks) > 2
+        if several.any():
+            notify(f"Each different number is a category in {_some(several)}.")
+
+
+def _count_numbers(blocks: Iterable[pd.DataFrame]) -> pd.Series:
+    """How many different values each column of numbers has."""
+    seen: dict[str, np.ndarray] = {}
+    for X in blocks:
+        for name, column in X.select_dtypes("number").items():
+            seen[name] = pd.unique(np.r_[seen.get(name, []), column])
+        sizes = pd.Series({name: len(values) for name, values in seen.items()}, dtype=int)
         if (many := sizes > limits.MAX_CATEGORIES).any():
             raise InputError(
                 f"Categories are needed, but there are over {limits.MAX_CATEGORIES:,} different "
-                f"numbers in {columns(many)}."
+                f"numbers in {_some(many)}."
             )
-        if (several := sizes > 2).any():
-            notify(f"Each different number is a category in {columns(several)}.")
+    return sizes
+
+
+def _some(chosen: pd.Series) -> str:
+    return some("column", list(chosen.index[chosen]))
 
 
 def labels(table: TrainingTable) -> np.ndarray:

@@ -50,7 +50,7 @@ def _scores(
 ) -> dict[str, Any]:
     remarks: list[str] = []
     try:
-        choice.check_suitable(estimator, X, remarks.append)
+        choice.check_suitable(estimator, [X], remarks.append)
         held_out = scoring.cross_validate(estimator, X, table, folds)
     except InputError as error:
         return {"remark": f"Not fitted. {error}"}

@@ -3,14 +3,16 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lincls_jax.data.matrices import LazyMatrix
 from lincls_jax.data.tables import TrainingTable
 from lincls_jax.data.tables.spelling import count
+from lincls_jax.data.tables.typed import Typed
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import Perceptron
 from lincls_jax.estimators.base import Classifier
@@ -24,7 +26,7 @@ class Fitted:
     name: str
     estimator: Classifier  # Its `schema_` is saved with it.
     table: TrainingTable
-    X: pd.DataFrame
+    X: pd.DataFrame | LazyMatrix  # Only the first can be cross-validated.
 
     @cached_property
     def summary(self) -> Summary:
@@ -35,6 +37,10 @@ class Fitted:
         """Separated classes are answered, and a perceptron is not expected to settle."""
         status = self.estimator.status_
         return status in ("converged", "separated") or isinstance(self.estimator, Perceptron)
+
+    @property
+    def features(self) -> list[str]:
+        return list(vars(self.estimator)["feature_names_in_"])
 
     @property
     def class_counts(self) -> list[int]:
@@ -50,7 +56,7 @@ class Fitted:
         pairs = zip(schema.classes, self.class_counts, strict=True)
         classes = ", ".join(f"{label!r} ({n:,})" for label, n in pairs)
         return (
-            f"{count(len(self.X), 'row')}, {count(self.X.shape[1], 'feature')}, and "
+            f"{count(len(self.table.y), 'row')}, {count(len(self.features), 'feature')}, and "
             f"{len(schema.classes):,} classes of {schema.target!r}: {classes}."
         )
 
@@ -77,12 +83,32 @@ def fit_table(
     """`options` are the estimator's. Its warnings go to `notify`."""
     estimator: Any = choice.make_estimator(name, options)
     choice.require_use(options, {name: estimator})
-    X = choice.features(estimator, table.schema, table.values)
-    choice.check_suitable(estimator, X, notify)
+    schema, values = table.schema, table.values
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        estimator.fit(X, choice.labels(table))
+        if isinstance(values, Typed):
+            X = _fit_on_disk(estimator, table, values, caught, notify)
+        else:
+            X = choice.features(estimator, schema, values)
+            choice.check_suitable(estimator, [X], notify)
+            estimator.fit(X, choice.labels(table))
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         notify(message)
-    estimator.classes_, estimator.schema_ = np.array(table.schema.classes), table.schema.to_json()
+    estimator.classes_, estimator.schema_ = np.array(schema.classes), schema.to_json()
     return Fitted(name, estimator, table, X)
+
+
+def _fit_on_disk(
+    estimator: Any, table: TrainingTable, typed: Typed, caught: list[Any], notify: Notify
+) -> LazyMatrix:
+    blocks = partial(choice.feature_blocks, estimator, table.schema, typed)
+    choice.check_suitable(estimator, blocks(), notify)
+    X, y = choice.lazy_features(table.schema, typed), choice.labels(table)
+    if not choice.reads_categories(estimator):
+        estimator.fit(X, y)
+        return X
+    classes = pd.unique(y)
+    for block in blocks():  # A matrix cannot say which of its columns are categories.
+        caught.clear()  # Only the last block's warnings are about all the rows.
+        estimator.partial_fit(block, y[block.index], classes)
+    return X

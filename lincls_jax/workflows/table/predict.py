@@ -1,5 +1,8 @@
 """A saved model's predictions for a table."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,33 +15,46 @@ from lincls_jax.data.tables.spelling import clean, count, label_key
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import NaiveBayes
 from lincls_jax.models import Model
+from lincls_jax.progress import progress
 from lincls_jax.workflows.load import load
 from lincls_jax.workflows.table import Notify, choice
 
 
 def predict_table(
     saved: Path, path: Path, options: ReadOptions, model: str | None, notify: Notify
-) -> pd.DataFrame:
+) -> Iterator[pd.DataFrame]:
     """For each row of the file: its unused columns, its class, and any probabilities.
 
+    The whole file is checked before the first block of rows is predicted.
     `model` is the `my_model.py:name` that was fitted, if it was no built-in one.
     """
     estimator = _load(saved, model)
-    from_table = hasattr(estimator, "schema_")
     schema = (
         Schema.from_json(estimator.schema_)
-        if from_table
+        if hasattr(estimator, "schema_")
         else _implied_schema(estimator, path, options, notify)
     )
     keep_missing = isinstance(estimator, NaiveBayes)
     table = read_for_prediction(path, schema, options, keep_missing=keep_missing)
     for notice in table.notices:
         notify(notice)
-    X = choice.features(estimator, schema, table.values)
-    for j, known in _categories(estimator).items():
-        X.isetitem(j, _as_fitted(X.iloc[:, j], known, from_table, notify))
-    names = getattr(estimator, "feature_names_in_", range(X.shape[1]))
-    return table.result(_predictions(estimator, X.set_axis(names, axis=1)))
+    unseen: defaultdict[str, set[float]] = defaultdict(set)
+    done, on_disk = 0, table.typed.table.on_disk
+    with progress("rows predicted") if on_disk else nullcontext(lambda *_: None) as update:
+        for block in table.blocks(len(schema.classes)):
+            X = _as_fitted(estimator, choice.features(estimator, schema, block.values), unseen)
+            try:
+                yield block.result(_predictions(estimator, X))
+            except InputError as error:
+                raise InputError(
+                    f"After the first {done:,} rows: " * bool(done) + str(error)
+                ) from error
+            done += len(block.usable)
+            update(done, len(table.usable))
+    for name, values in unseen.items():
+        notify(
+            f"Column {name!r}: training did not see {listing(sorted(values))}, which is skipped."
+        )
 
 
 def _load(saved: Path, model: str | None) -> Any:
@@ -51,10 +67,13 @@ def _load(saved: Path, model: str | None) -> Any:
 
 
 def _predictions(estimator: Any, X: pd.DataFrame) -> pd.DataFrame:
-    columns = {"prediction": estimator.predict(X)}
+    """X is empty if no row of a block can be predicted."""
+    classes = estimator.classes_
+    columns = {"prediction": estimator.predict(X) if len(X) else classes[:0]}
     if hasattr(estimator, "predict_proba"):
-        names = [f"p({label})" for label in estimator.classes_.tolist()]
-        columns |= dict(zip(names, estimator.predict_proba(X).T, strict=True))
+        names = [f"p({label})" for label in classes.tolist()]
+        proba = estimator.predict_proba(X) if len(X) else np.empty((0, len(classes)))
+        columns |= dict(zip(names, proba.T, strict=True))
     return pd.DataFrame(columns)
 
 
@@ -68,13 +87,18 @@ def _categories(estimator: Any) -> dict[int, np.ndarray]:
     return dict(zip(places, estimator.categories_, strict=True))
 
 
-def _as_fitted(column: pd.Series, known: np.ndarray, from_table: bool, notify: Notify) -> pd.Series:
+def _as_fitted(
+    estimator: Any, X: pd.DataFrame, unseen: defaultdict[str, set[float]]
+) -> pd.DataFrame:
     """The reader has matched and checked text categories, but not those that are numbers."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column if from_table else column.cat.rename_categories(known)
-    if unseen := sorted(set(column.dropna()) - set(known)):
-        notify(f"Column {column.name!r}: training did not see {listing(unseen)}, which is skipped.")
-    return column
+    for j, known in _categories(estimator).items():
+        column = X.iloc[:, j]
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            if new := set(column.dropna().unique().tolist()) - set(known):
+                unseen[column.name] |= new
+        elif not hasattr(estimator, "schema_"):
+            X.isetitem(j, column.cat.rename_categories(known))
+    return X.set_axis(getattr(estimator, "feature_names_in_", range(X.shape[1])), axis=1)
 
 
 def _implied_schema(estimator: Any, path: Path, options: ReadOptions, notify: Notify) -> Schema:

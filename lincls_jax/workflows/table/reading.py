@@ -11,12 +11,19 @@ from lincls_jax.workflows.table.family import takes_missing_cells
 
 
 def read_for(
-    models: Sequence[str], path: Path, target: str, options: ReadOptions, notify: Notify
+    models: Sequence[str],
+    path: Path,
+    target: str,
+    options: ReadOptions,
+    notify: Notify,
+    in_blocks: bool = False,
 ) -> TrainingTable:
     """The rows that all of these models can use. Parsing releases the GIL, which importing holds."""
     keep_missing = all(map(takes_missing_cells, models))
     with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(read_training, path, target, options, keep_missing=keep_missing)
+        reading = pool.submit(
+            read_training, path, target, options, keep_missing=keep_missing, in_blocks=in_blocks
+        )
         import_module("lincls_jax.estimators")
     table = reading.result()
     for notice in table.notices:

@@ -62,7 +62,7 @@ def test_what_cannot_be_predicted_is_named(save, schema, text, cause):
 
 def test_a_row_without_a_prediction_keeps_its_place(save, schema, tmp_path):
     table = read_for_prediction(save(NEW), schema, ReadOptions(drop_missing=True))
-    write_table(table.result(pd.DataFrame({"class": [1]})), tmp_path / "out.csv")
+    write_table([table.result(pd.DataFrame({"class": [1]}))], tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "id,class\n007,1\n008,\n009,\n"
 
 
@@ -83,14 +83,14 @@ RESULT = pd.DataFrame({"=name": ["=1+1", "@é", "-3", "#N/A"], "p": [0.1, -2.0, 
 
 
 def test_a_formula_is_written_to_csv_as_text(tmp_path):
-    write_table(RESULT, tmp_path / "out.csv")
+    write_table([RESULT[:1], RESULT[1:]], tmp_path / "out.csv")
     saved = pd.read_csv(tmp_path / "out.csv", keep_default_na=False, dtype=str)
     assert saved["'=name"].tolist() == ["'=1+1", "'@é", "-3", "#N/A"]
     assert list(map(float, saved["p"])) == RESULT["p"].tolist()
 
 
 def test_a_formula_is_written_to_a_workbook_as_text(tmp_path):
-    write_table(RESULT, tmp_path / "out.xlsx")
+    write_table([RESULT[:1], RESULT[1:]], tmp_path / "out.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
     assert [cell.value for cell in cells] == ["=name", *RESULT["=name"]]
     assert {cell.data_type for cell in cells} == {"s"}
@@ -99,7 +99,7 @@ def test_a_formula_is_written_to_a_workbook_as_text(tmp_path):
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet"])
 def test_a_written_table_reads_back(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
-    write_table(pd.DataFrame({"x": [0.5, -1.25], "y": ["=1+1", 'é\a, "b"']}), path)
+    write_table([pd.DataFrame({"x": [0.5, -1.25], "y": ["=1+1", 'é\a, "b"']})], path)
     data = read_training(path, "y").dataset()
     assert (data.X.tolist(), data.classes) == ([[0.5], [-1.25]], ("=1+1", 'é, "b"'))
 
@@ -107,7 +107,7 @@ def test_a_written_table_reads_back(tmp_path, suffix):
 def test_a_failed_write_leaves_the_old_file(save, tmp_path):
     path = save("old", "out.xlsx")
     with pytest.raises(InputError, match="1,048,576 rows"):
-        write_table(pd.DataFrame({"p": range(2**20)}), path)
+        write_table([pd.DataFrame({"p": range(2**20)})], path)
     with pytest.raises(InputError, match="must end in"):
-        write_table(RESULT, tmp_path / "out.doc")
+        write_table([RESULT], tmp_path / "out.doc")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
