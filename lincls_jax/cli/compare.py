@@ -10,7 +10,8 @@ import click
 
 from lincls_jax.cli import flags, process
 from lincls_jax.cli.advice import for_terminal
-from lincls_jax.cli.terminal import Notices, echo_json, progress, show_text
+from lincls_jax.cli.terminal import Notices, echo_json, show_text
+from lincls_jax.progress import progress
 from lincls_jax.workflows.table.family import COMPARED, FOLDS
 
 

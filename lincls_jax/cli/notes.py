@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from lincls_jax.cli import process
-from lincls_jax.cli.terminal import progress, show
+from lincls_jax.cli.terminal import show
+from lincls_jax.progress import progress
 
 
 @click.command()

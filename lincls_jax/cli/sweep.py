@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from lincls_jax.cli.terminal import notice, progress, show
+from lincls_jax.cli.terminal import notice, show
+from lincls_jax.progress import progress
 
 
 @click.command()
