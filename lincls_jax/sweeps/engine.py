@@ -1,4 +1,4 @@
-"""The computation of one chunk: fit its runs, then score them."""
+"""The computation of chunks, one to a device: fit their runs, then score them."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
 from lincls_jax.rows import Rows
 from lincls_jax.rows.threads import call_once_compiled
-from lincls_jax.sweeps.grid import Grid, over_grid, stacked
+from lincls_jax.sweeps.grid import Grid, Stack
 from lincls_jax.sweeps.iterates import iterate
 from lincls_jax.sweeps.layout import Chunk, padded_rows
 from lincls_jax.sweeps.optima import optimize
@@ -21,17 +21,19 @@ from lincls_jax.sweeps.optima import optimize
 Part = dict[str, np.ndarray]
 
 
-def compute(chunk: Chunk) -> Part:
-    group = chunk.group
-    samples = [group.samples[i] for i in chunk.samples]
-    train, test = [s.train for s in samples], [s.test for s in samples if s.test]
-    rows = stacked(chunk, train, padded_rows(group)[0])
-    grid = optimize(chunk, train) if group.solver == "auto" else iterate(chunk, rows)
+def compute(chunks: list[Chunk]) -> list[Part]:
+    """The chunks belong to one group, and are at most its `chunks_per_call`."""
+    group = chunks[0].group
+    samples = [[group.samples[i] for i in chunk.samples] for chunk in chunks]
+    train = [[s.train for s in own] for own in samples]
+    test = [[s.test for s in own if s.test] for own in samples]
+    stack = Stack.of(chunks, train, "train", padded_rows(group)[0])
+    grid = optimize(chunks[0], train[0]) if group.solver == "auto" else iterate(chunks, stack)
     scoring = _Scoring(group.model, group.n_classes, posterior=False)
-    grid["column"] |= call_once_compiled(_scores, scoring, grid["params"], rows)
-    if test:
-        grid["column"] |= _held_out_scores(chunk, scoring, grid["params"], test)
-    return _part(chunk, grid)
+    grid["column"] |= call_once_compiled(_scores, scoring, grid["params"], stack)
+    if test[0]:
+        grid["column"] |= _held_out_scores(chunks, scoring, grid["params"], test)
+    return _parts(chunks, grid)
 
 
 @jax.tree_util.register_static
@@ -43,28 +45,33 @@ class _Scoring:
 
 
 @jax.jit
-def _scores(scoring: _Scoring, params: Params, rows: Rows) -> dict[str, Array]:
+def _scores(scoring: _Scoring, params: Params, stack: Stack) -> dict[str, Array]:
     def one(rows: Rows, params: Params) -> dict[str, Array]:
         return evaluate(scoring.model, params, rows, scoring.n_classes, scoring.posterior)
 
-    return over_grid(one, rows, params)
+    return stack.map(one, params)
 
 
 def _held_out_scores(
-    chunk: Chunk, scoring: _Scoring, params: Params, tests: list[Dataset]
+    chunks: list[Chunk], scoring: _Scoring, params: Params, tests: list[list[Dataset]]
 ) -> dict[str, Array]:
-    if tests[0].posterior is not None:
+    if tests[0][0].posterior is not None:
         scoring = replace(scoring, posterior=True)
-        tests = [replace(test, X=np.c_[test.X, test.posterior]) for test in tests]
-    rows = stacked(chunk, tests, padded_rows(chunk.group)[1])
-    scores = call_once_compiled(_scores, scoring, params, rows)
+        tests = [[replace(t, X=np.c_[t.X, t.posterior]) for t in own] for own in tests]
+    stack = Stack.of(chunks, tests, "test", padded_rows(chunks[0].group)[1])
+    scores = call_once_compiled(_scores, scoring, params, stack)
     return {k if k == "excess_error" else f"test_{k}": v for k, v in scores.items()}
 
 
-def _part(chunk: Chunk, grid: Grid) -> Part:
-    """Name every array, and drop the runs that only filled the chunk up."""
+def _parts(chunks: list[Chunk], grid: Grid) -> list[Part]:
+    """Name every array, and drop the runs that only filled a chunk up."""
     named = {"trace": grid.pop("trace")}
     for kind, tree in grid.items():
         named |= {f"{kind}/{name or 'params'}": leaf for name, leaf in named_leaves(tree).items()}
+    split = {name: np.split(np.asarray(a), len(chunks)) for name, a in named.items()}
+    return [{k: _real(chunk, a[i]) for k, a in split.items()} for i, chunk in enumerate(chunks)]
+
+
+def _real(chunk: Chunk, values: np.ndarray) -> np.ndarray:
     d, r = len(chunk.samples), len(chunk.settings)
-    return {k: np.asarray(a)[:d, :r].reshape(d * r, *a.shape[2:]) for k, a in named.items()}
+    return values[:d, :r].reshape(d * r, *values.shape[2:])

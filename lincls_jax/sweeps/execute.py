@@ -1,15 +1,16 @@
-"""Running a plan's chunks on every core, and gathering their parts into a result."""
+"""Running a plan's chunks on every core or device, and gathering their parts into a result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
-from typing import Any
+from itertools import count
 
 import numpy as np
 
 from lincls_jax.rows.threads import in_parallel
 from lincls_jax.sweeps.engine import Part, compute
-from lincls_jax.sweeps.layout import Chunk
+from lincls_jax.sweeps.grid import forget_rows
+from lincls_jax.sweeps.layout import Chunk, chunks_of, chunks_per_call, n_threads
 from lincls_jax.sweeps.plan import Plan
 from lincls_jax.sweeps.result import ByRun, Result
 from lincls_jax.sweeps.samples import forget_samples, sample_of
@@ -17,11 +18,12 @@ from lincls_jax.sweeps.stability import stability_limits
 from lincls_jax.sweeps.table import table_of
 
 OnProgress = Callable[[int, int], None]  # (runs done, runs in all)
-Obtain = Callable[[int, Chunk], Part]  # From a chunk's number and the chunk.
+Numbered = dict[int, Chunk]  # A chunk's place in the whole plan names its checkpoint.
+Obtain = Callable[[Numbered], list[Part]]
 
 
 def execute(
-    plan: Plan, on_progress: OnProgress, obtain: Obtain = lambda _, chunk: compute(chunk)
+    plan: Plan, on_progress: OnProgress, obtain: Obtain = lambda chunks: compute([*chunks.values()])
 ) -> Result:
     sizes = [group.n_runs for group in plan.groups]
     traces = np.empty((plan.n_runs, plan.config.n_recorded))
@@ -30,6 +32,7 @@ def execute(
         _fill(arrays, plan, on_progress, obtain)
     finally:
         forget_samples()
+        forget_rows()
     return Result(
         runs=table_of(plan.groups, _under("column", arrays)),
         steps=plan.config.recorded,
@@ -44,17 +47,33 @@ def execute(
 
 
 def _fill(arrays: list[Part], plan: Plan, on_progress: OnProgress, obtain: Obtain) -> None:
-    chunks, done, total = plan.chunks(), 0, plan.n_runs
-    # Each group's first chunk goes early, so that the groups compile side by side.
-    order = sorted(range(len(chunks)), key=lambda i: i > 0 and chunks[i][0] == chunks[i - 1][0])
+    calls, done, total = _calls(plan), 0, plan.n_runs
     on_progress(done, total)
-    parts: Any = in_parallel(lambda i: obtain(i, chunks[i][1]), order)
-    with closing(parts):  # After an interruption, no thread may go on writing.
-        for i, part in zip(order, parts, strict=True):
-            group, chunk = chunks[i]
-            _store(arrays[group], chunk, part)
-            done += len(chunk.samples) * len(chunk.settings)
+    results = _each(obtain, [chunks for _, chunks in calls])
+    with closing(results):  # After an interruption, no thread may go on writing.
+        for (group, chunks), parts in zip(calls, results, strict=True):
+            for chunk, part in zip(chunks.values(), parts, strict=True):
+                _store(arrays[group], chunk, part)
+                done += len(chunk.samples) * len(chunk.settings)
             on_progress(done, total)
+
+
+def _calls(plan: Plan) -> list[tuple[int, Numbered]]:
+    """The chunks that are computed together, with the number of their group."""
+    numbers, first, rest = count(), [], []
+    for i, (group, shape) in enumerate(zip(plan.groups, plan.shapes, strict=True)):
+        own, size = [(next(numbers), c) for c in chunks_of(group, shape)], chunks_per_call(group)
+        calls = [(i, dict(own[j : j + size])) for j in range(0, len(own), size)]
+        # On threads, each group's first call goes early, so that the groups compile side by side.
+        early = 1 if n_threads() > 1 else len(calls)
+        first += calls[:early]
+        rest += calls[early:]
+    return first + rest
+
+
+def _each(obtain: Obtain, calls: list[Numbered]) -> Generator[list[Part], None, None]:
+    for together in [calls] if n_threads() > 1 else [[call] for call in calls]:
+        yield from in_parallel(obtain, together)
 
 
 def _store(arrays: Part, chunk: Chunk, part: Part) -> None:

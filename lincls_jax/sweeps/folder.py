@@ -79,17 +79,20 @@ class Folder:
         (self.path / "parts").mkdir(exist_ok=True)
         # Rounding depends on a chunk's shape, and a chaotic run amplifies it.
         plan = replace(plan, shapes=[Shape(*shape) for shape in manifest["layout"]])
-        result = execute(plan, on_progress, self._part)
+        result = execute(plan, on_progress, self._parts)
         self._write(manifest | {"finished": True} | storage.save(result, self.path))
         return result
 
-    def _part(self, number: int, chunk: Chunk) -> Part:
-        path = self.path / "parts" / f"{number:06}.npz"
-        with suppress(*_DAMAGE):
-            return storage.load_arrays(path)
-        part = compute(chunk)
-        storage.save_arrays(path, part)
-        return part
+    def _parts(self, chunks: dict[int, Chunk]) -> list[Part]:
+        paths, parts = {i: self.path / "parts" / f"{i:06}.npz" for i in chunks}, {}
+        for i, path in paths.items():
+            with suppress(*_DAMAGE):
+                parts[i] = storage.load_arrays(path)
+        if missing := [i for i in chunks if i not in parts]:
+            for i, part in zip(missing, compute([chunks[i] for i in missing]), strict=True):
+                storage.save_arrays(paths[i], part)
+                parts[i] = part
+        return [parts[i] for i in chunks]
 
     def _claim(self, plan: Plan) -> Manifest:
         wanted = identity(plan)

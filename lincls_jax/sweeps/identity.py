@@ -43,7 +43,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
 
 def environment() -> dict[str, str]:
     libraries = ("lincls_jax", "jax", "jaxlib", "numpy", "optax", "scikit-learn")
-    device = jax.devices()[0]
+    device = jax.local_devices()[0]
     return {
         "python": platform.python_version(),
         **{name: version(name) for name in libraries},

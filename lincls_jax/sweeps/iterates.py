@@ -1,6 +1,7 @@
-"""A chunk's runs of a solver chosen by name, as one compiled call."""
+"""Chunks' runs of a solver chosen by name, as one compiled call."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -14,23 +15,23 @@ from lincls_jax.models import Model
 from lincls_jax.rows import Rows
 from lincls_jax.rows.threads import call_once_compiled, kernel
 from lincls_jax.solvers import Status, run
-from lincls_jax.sweeps.grid import Grid, over_grid
+from lincls_jax.sweeps.grid import Grid, Stack
 from lincls_jax.sweeps.groups import Group
 from lincls_jax.sweeps.layout import Chunk
 from lincls_jax.sweeps.options import seeded_solver
 
 
-def iterate(chunk: Chunk, rows: Rows) -> Grid:
-    group, config = chunk.group, chunk.group.samples.config
-    values = {name: chunk.setting(name) for name in ("seed", *group.axes)}
+def iterate(chunks: list[Chunk], stack: Stack) -> Grid:
+    group, config = chunks[0].group, chunks[0].group.samples.config
+    values = {k: np.vstack([chunk.setting(k) for chunk in chunks]) for k in ("seed", *group.axes)}
     starts = _starts(group, values.pop("start"), values["seed"])
     fixed = tuple(group.fixed.items())
     recipe = _Recipe(group.model, group.solver, fixed, config.steps, config.trace.params)
     record = None if config.n_recorded == config.steps + 1 else config.recorded
-    grid = call_once_compiled(_runs, recipe, rows, starts, values, config.tol or None, record)
+    grid = call_once_compiled(_runs, recipe, stack, starts, values, config.tol or None, record)
     free, status = jax.device_get((grid.pop("free"), grid["column"]["status"]))
     if group.model.smooth and group.n_params <= LARGEST_HESSIAN:
-        grid["column"]["status"] = _confirmed(group.model, rows, values["l2"], free, status)
+        grid["column"]["status"] = _confirmed(group.model, stack, values["l2"], free, status)
     return grid
 
 
@@ -60,7 +61,12 @@ class _Recipe:
 
 @kernel
 def _runs(
-    recipe: _Recipe, rows: Rows, starts: Params, values: dict[str, Array], tol: Scalar, record: Any
+    recipe: _Recipe,
+    stack: Stack,
+    starts: Params,
+    values: dict[str, Array],
+    tol: Scalar,
+    record: Any,
 ) -> Grid:
     model = recipe.model
 
@@ -77,11 +83,11 @@ def _runs(
             "path": jax.vmap(model.constrained)(end.path) if recipe.keep_path else None,
         }
 
-    return over_grid(one, rows, starts, values)
+    return stack.map(one, starts, values)
 
 
 def _confirmed(
-    model: Model, rows: Rows, l2: np.ndarray, free: Params, status: np.ndarray
+    model: Model, stack: Stack, l2: np.ndarray, free: Params, status: np.ndarray
 ) -> np.ndarray:
     """Check each run that stopped on a small gradient. For a concave model, once for each sample."""
     status, known = status.copy(), dict[Any, int]()
@@ -90,7 +96,7 @@ def _confirmed(
             continue
         key = i if model.concave else (i, j)
         if key not in known:
-            args = model, rows, i, l2[i, j], jax.tree.map(lambda a, i=i, j=j: a[i, j], free)
+            args = model, *stack.locate(i), l2[i, j], jax.tree.map(itemgetter((i, j)), free)
             # The first look is usually enough, and compiles in a third of the time.
             known[key] = int(call_once_compiled(_first_look, *args))
             if known[key] != Status.CONVERGED:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from lincls_jax.fitting.core import nothing_to_penalize
-from lincls_jax.rows.threads import n_workers
 from lincls_jax.sweeps import layout, limits
 from lincls_jax.sweeps.config import Config
 from lincls_jax.sweeps.groups import Group, count, groups_of
@@ -31,12 +31,10 @@ class Plan:
     @property
     def working_bytes(self) -> int:
         """Roughly what the chunks in flight need, beyond the results and JAX itself."""
-        return n_workers() * max(map(layout.chunk_bytes, self.groups, self.shapes))
+        return max(map(layout.bytes_in_flight, self.groups, self.shapes))
 
-    def chunks(self) -> list[tuple[int, Chunk]]:
-        """Each with the number of its group. A chunk's place in this list names its checkpoint."""
-        each = map(layout.chunks_of, self.groups, self.shapes)
-        return [(number, chunk) for number, chunks in enumerate(each) for chunk in chunks]
+    def chunks(self) -> list[Chunk]:
+        return list(chain.from_iterable(map(layout.chunks_of, self.groups, self.shapes)))
 
 
 def make_plan(config: Config, folder: Path, notify: Callable[[str], None]) -> Plan:

@@ -26,9 +26,9 @@ import os, pathlib, signal, sys, time
 import lincls_jax as lc
 from lincls_jax.sweeps import folder
 
-def fatal(chunk, compute=folder.compute):
-    if chunk.settings.stop < chunk.group.n_settings:
-        return compute(chunk)
+def fatal(chunks, compute=folder.compute):
+    if chunks[-1].settings.stop < chunks[-1].group.n_settings:
+        return compute(chunks)
     while not pathlib.Path(sys.argv[2], "parts", "000000.npz").exists():
         time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGKILL)
@@ -47,7 +47,7 @@ def chaotic(ascent):
 @pytest.fixture
 def computed(monkeypatch):
     chunks, compute = [], folders.compute
-    monkeypatch.setattr(folders, "compute", lambda chunk: chunks.append(chunk) or compute(chunk))
+    monkeypatch.setattr(folders, "compute", lambda some: chunks.extend(some) or compute(some))
     return chunks
 
 
