@@ -13,6 +13,7 @@ from jax.tree import static
 from lincls_jax.aliases import Array
 from lincls_jax.data import Dataset
 from lincls_jax.rows import Rows
+from lincls_jax.rows.placement import default_devices
 from lincls_jax.sweeps.layout import Chunk
 
 # Results whose leaves start with the axes (samples, settings), one chunk's samples after another's:
@@ -38,7 +39,7 @@ class Stack:
     @staticmethod
     def of(chunks: list[Chunk], datasets: list[list[Dataset]], role: str, size: int) -> "Stack":
         """Each chunk's "train" or "test" sets, padded to `size` rows."""
-        devices = jax.local_devices()[: len(chunks)]
+        devices = default_devices()[: len(chunks)]
         each = map(partial(_placed, role, size), chunks, datasets, devices)
         mesh = Mesh(devices, ("chunks",))
         rows = jax.tree.map(partial(_joined, mesh), *each)

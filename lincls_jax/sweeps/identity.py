@@ -6,9 +6,8 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-import jax
-
 from lincls_jax.fitting.names import MODEL_NAMES
+from lincls_jax.rows.placement import default_devices
 from lincls_jax.sweeps import custom
 from lincls_jax.sweeps.plan import Plan
 
@@ -43,7 +42,7 @@ def difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
 
 def environment() -> dict[str, str]:
     libraries = ("lincls_jax", "jax", "jaxlib", "numpy", "optax", "scikit-learn")
-    device = jax.local_devices()[0]
+    device = default_devices()[0]
     return {
         "python": platform.python_version(),
         **{name: version(name) for name in libraries},

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from lincls_jax.rows.blocks import block_rows, padded_size, power_of_two
+from lincls_jax.rows.placement import default_devices
 from lincls_jax.rows.threads import n_workers
 from lincls_jax.sweeps.groups import Group
 
@@ -80,11 +81,11 @@ def chunks_of(group: Group, shape: Shape) -> Iterator[Chunk]:
 
 def chunks_per_call(group: Group) -> int:
     """One for each device. `auto` is driven from Python, and splits each fit's rows instead."""
-    return 1 if group.solver == "auto" else jax.local_device_count()
+    return 1 if group.solver == "auto" else len(default_devices())
 
 
 def n_threads() -> int:
-    """Calls that span several devices would only queue behind one another."""
+    """With several devices, the sums that two fits exchange between them could interleave, and hang."""
     return n_workers() if jax.local_device_count() == 1 else 1
 
 
@@ -160,7 +161,7 @@ def _accelerator_bytes() -> int:
 
     A small share, since these sizes are estimates and XLA keeps copies.
     """
-    device = jax.local_devices()[0]
+    device = default_devices()[0]
     if device.platform == "cpu":
         return 0
     return (device.memory_stats() or {}).get("bytes_limit", 2**33) // 16
