@@ -13,7 +13,7 @@ from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.fitting.closed import chosen_shrinkage
-from lincls_jax.fitting.problem import Problem
+from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
 from lincls_jax.models import Model, fisher, gda, qda
 from lincls_jax.rows import Rows
 from lincls_jax.rows.placement import place
@@ -24,6 +24,7 @@ class _Covariance(ClosedFormClassifier):
         self.ddof, self.shrinkage, self.priors = ddof, shrinkage, priors
 
     def _options(self) -> dict[str, Any]:
+        require_room("A covariance", self.n_features_in_, LARGEST_MATRIX, "Use GaussianNB.")
         automatic = isinstance(self.shrinkage, str) and self.shrinkage == "auto"
         shrinkage = (
             "auto"

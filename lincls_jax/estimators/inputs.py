@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from lincls_jax.data.arrays import encode_labels, some
 from lincls_jax.data.matrices import LazyMatrix, Matrix, is_sparse, lazily, with_progress
 from lincls_jax.errors import InputError, listing
-from lincls_jax.rows.placement import stays_on_device
+from lincls_jax.rows.placement import indexable, stays_on_device
 
 _MOST_FRACTIONAL_LABELS = 10
 _MANY_CELLS = 2**24
@@ -34,10 +34,12 @@ def on_disk(X: Any) -> LazyMatrix | None:
 
 def numeric_table(X: Any) -> Matrix:
     """A matrix of numbers, not copied or moved if it already is one."""
+    if type(X) is np.ndarray and _is_matrix(X):
+        return X
     if isinstance(X, jax.Array) and not X.is_fully_addressable:
         raise InputError("X is spread over processes. Each must pass only its own rows.")
-    if (type(X) is np.ndarray or stays_on_device(X)) and _is_matrix(X):
-        return X
+    if stays_on_device(X) and _is_matrix(X):
+        return indexable(X)
     if is_sparse(X) and _is_matrix(X):
         return X if type(X) is sparse.csr_array else sparse.csr_array(X)
     if lazy := on_disk(X):

@@ -130,10 +130,15 @@ class _OfWords(Smoothed):
 _GIVEN = replace(multinomial_nb.model, discriminant=operator.add)  # x holds the scores.
 
 
-def _log_products(X: Any, probabilities: np.ndarray) -> tuple[np.ndarray, Any]:
-    """For each row and class, Σ x log p over the probabilities above 0, and Σ x over the others."""
-    never = probabilities == 0
-    return X @ np.log(probabilities + never).T, X @ (1.0 * never).T if never.any() else 0
+def _log_products(X: Any, present: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """log Π presentˣ absent¹⁻ˣ for each row and class, at the cost of X's non-zeros."""
+
+    def linear(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return X @ (a - b).T + b.sum(1)
+
+    zeros = [1.0 * (p == 0) for p in (present, absent)]
+    scores = linear(np.log(present + zeros[0]), np.log(absent + zeros[1]))
+    return np.where(linear(*zeros) > 0, -np.inf, scores) if any(map(np.any, zeros)) else scores
 
 
 class BernoulliNB(_OfWords):
@@ -153,11 +158,7 @@ class BernoulliNB(_OfWords):
         return bernoulli_nb.model
 
     def _sparse_scores(self, X: Any) -> np.ndarray:
-        # Take every feature to be absent, then correct for those that are present.
-        X, theta, every = positive(X), self.probabilities_, np.ones(X.shape[1])
-        present, unseen = _log_products(X, theta)
-        (absent, needed), (undone, found) = (_log_products(A, 1 - theta) for A in (every, X))
-        return np.where((unseen > 0) | (found < needed), -np.inf, present - undone + absent)
+        return _log_products(positive(X), self.probabilities_, 1 - self.probabilities_)
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._per_column("p of", self.probabilities_), self.probabilities_.size
@@ -193,8 +194,7 @@ class MultinomialNB(_OfWords):
         return table
 
     def _sparse_scores(self, X: Any) -> np.ndarray:
-        scores, unseen = _log_products(X, self.probabilities_)
-        return np.where(unseen > 0, -np.inf, scores)
+        return _log_products(X, self.probabilities_, np.ones((len(self.classes_), 1)))
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._per_column("p of", self.probabilities_), self.probabilities_.size - len(

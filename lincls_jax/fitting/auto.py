@@ -13,17 +13,17 @@ from lincls_jax.fitting.columns import Columns
 from lincls_jax.fitting.diagnosis import require_finite_start, separation
 from lincls_jax.fitting.frame import Frame, is_trustworthy, rough_frame
 from lincls_jax.fitting.outcome import SEPARATION_PENALTY, as_fit, as_separated, from_climb
-from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.fitting.problem import Fit, Problem, require_room
 from lincls_jax.fitting.quick import fit_quickly
-from lincls_jax.fitting.wide import fit_without_hessian
+from lincls_jax.fitting.wide import fit_without_hessian, needs_no_hessian
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
 from lincls_jax.solvers import Status
 
 
 def fit_auto(problem: Problem, l2: float) -> Fit:
+    if needs_no_hessian(problem, l2):
+        return fit_without_hessian(problem, l2)
     frame = rough_frame(problem, l2)
-    if problem.n_params > LARGEST_HESSIAN:
-        return fit_without_hessian(problem, frame, l2)
     if not problem.model.is_linear:
         return _general(problem, frame)
     quick = fit_quickly(problem, frame) if is_trustworthy(frame) else None
@@ -41,6 +41,7 @@ def fit_limited(problem: Problem, l2: float, steps: int) -> Fit:
 
 
 def fit_firth(problem: Problem, l2: float) -> Fit:
+    require_room("Firth's penalty", problem.n_params, LARGEST_HESSIAN, "Set l2 > 0 instead.")
     rough = rough_frame(problem, l2)
     frame = Columns.of(problem, rough).frame(rough.l2_factor(l2), problem.total_weight)
     objective, params, steps = frame.objective(problem), problem.start, 0

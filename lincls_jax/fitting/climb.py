@@ -1,4 +1,4 @@
-"""The two optimisers that `auto` is made of: exact Newton, and BFGS from a known Hessian."""
+"""The optimisers that `auto` is made of: exact Newton, and BFGS from a known Hessian."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +16,7 @@ from lincls_jax.inference.curvature import Peak, curvature, diagonal_guess, exam
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, Point, RowObjective, dot
 from lincls_jax.rows.threads import call_once_compiled, kernel
-from lincls_jax.solvers import BFGS, LBFGS, DampedNewton, Solution, Status, finish
+from lincls_jax.solvers import BFGS, DampedNewton, Solution, Solver, Status, finish
 from lincls_jax.solvers.loop import Run, drive
 from lincls_jax.solvers.solver import flat, fused, moved, shaped
 
@@ -172,8 +172,8 @@ def firth_round(objective: RowObjective, start: Params) -> Solution:
 
 
 @driven
-def lbfgs(objective: Objective, start: Params, tol: float) -> Solution:
-    return finish(objective, LBFGS(20), start, 5000, tol)
+def by(objective: Objective, solver: Solver, start: Params, steps: int, tol: float) -> Solution:
+    return finish(objective, solver, start, steps, tol)
 
 
 @driven

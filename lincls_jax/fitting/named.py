@@ -14,18 +14,29 @@ from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.diagnosis import require_finite_start, separation, unidentified
 from lincls_jax.fitting.frame import rough_frame
 from lincls_jax.fitting.optimum import Optimum
-from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.fitting.problem import LARGEST_MATRIX, Fit, Problem, require_room
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
 from lincls_jax.models import Model
 from lincls_jax.rows import Rows, Summable
 from lincls_jax.rows.blocks import padded_size
 from lincls_jax.rows.shards import Shards
 from lincls_jax.rows.source import Held
-from lincls_jax.solvers import Solution, Solver, Status, run
+from lincls_jax.solvers import (
+    BFGS,
+    DampedNewton,
+    FixedHessian,
+    Newton,
+    Solution,
+    Solver,
+    Status,
+    run,
+)
 
 
 def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: float) -> Fit:
     model = problem.model
+    if isinstance(solver, Newton | DampedNewton | FixedHessian | BFGS):
+        require_room("This solver", problem.n_params, LARGEST_MATRIX, "Use 'lbfgs' or 'auto'.")
     solution, params, log_likelihood = jax.device_get(
         _run(model, _traceable(problem, solver), l2, solver, problem.start, steps, tol)
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from lincls_jax.aliases import Params
 from lincls_jax.data.matrices import Matrix, on_host, spaced, take
-from lincls_jax.errors import listing
+from lincls_jax.errors import InputError, listing
 from lincls_jax.inference.columns import Dependencies
 from lincls_jax.inference.separation import Separation
 from lincls_jax.models import Model
@@ -18,6 +18,8 @@ from lincls_jax.rows.moments import Moments
 from lincls_jax.rows.placement import place
 from lincls_jax.rows.source import Source
 from lincls_jax.solvers import Status
+
+LARGEST_MATRIX = 12_000  # Rows of a square matrix. Factorising holds several, of 1.2 GB each.
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,13 @@ class Fit:
     separation: Separation | None = None
     unidentified: tuple[str, ...] = ()  # The parameters along a flat or rising direction.
     optimum: Any = None  # An `Optimum`, if standard errors can be had.
+
+
+def require_room(what: str, side: int, most: int, way_out: str) -> None:
+    if side > most:
+        raise InputError(
+            f"{what} needs a matrix of {side:,} × {side:,}, and the limit is {most:,} × {most:,}. {way_out}"
+        )
 
 
 def starting_point(model: Model, n_features: int, n_classes: int, intercept: bool = True) -> Params:

@@ -67,7 +67,8 @@ class _Presence:
         count = partial(_Sums(self.n_classes).of_sparse, positive(X), y)
         classes, present = count(weight)
         rows, marked = (classes, present) if weight is None else count(None)
-        absent = np.where(marked < rows[:, None], np.maximum(classes[:, None] - present, 0), 0)
+        absent = classes[:, None] - present
+        absent[(marked == rows[:, None]) | (absent < 0)] = 0
         events: Any = np.hstack([present, absent])
         return Counts(classes, events)
 

@@ -58,16 +58,28 @@ def _total(block: Rows, weighted: Array) -> Array:
     return jnp.tensordot(weighted, jnp.minimum(jnp.ceil(block.weight), 1), (0, 0))
 
 
-def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:
-    z = score(params, block.X)
-    extra = params.extra
+def _row_hessians(block: Rows, log_prob: LogProb, params: Linear) -> Array:
+    """D: each row's weighted Hessian in its scores, and then in any extra parameters."""
 
     def row_hessian(z: Array, y: Scalar) -> Array:
-        flat, unravel = ravel_pytree((z, extra))
+        flat, unravel = ravel_pytree((z, params.extra))
         return jax.hessian(lambda u: log_prob(unravel(u)[0], y, unravel(u)[1]))(flat)
 
-    D = jax.vmap(row_hessian)(z, block.y) * block.weight[:, None, None]
-    X, m = block.X, z[0].size
+    return jax.vmap(row_hessian)(score(params, block.X), block.y) * block.weight[:, None, None]
+
+
+def column_hessians(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Array, Array, Array]:
+    """Σ D, and Σ x D and Σ x² D for each column: the Hessian without its pairs of columns."""
+    D = _row_hessians(block, log_prob, params)
+    by_pair, X = D.reshape(len(D), -1).T, block.X
+    squares = by_pair @ X**2 if isinstance(X, jax.Array) else X.squares(by_pair)
+    edge, diagonal = (each.T.reshape(-1, *D.shape[1:]) for each in (by_pair @ X, squares))
+    return D.sum(0), edge, diagonal
+
+
+def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:
+    D = _row_hessians(block, log_prob, params)
+    X, m = block.X, params.coef[0].size
     by_scores = _weighted_grams(X, D[:, :m, :m])
     if params.intercept is not None:
         # The intercept's column of ones is left implicit: joining it to X would cost a copy.

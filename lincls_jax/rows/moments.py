@@ -76,8 +76,10 @@ def column_moments(rows: Summable, form: Form = "diagonal") -> Moments:
 def _of_columns(block: Rows) -> Moments:
     if not isinstance(block.X, Centred):
         return _Block(1, "diagonal", True)(block)
-    mean, scatter = block.X.mean_and_scatter(block.weight)
-    return Moments(block.weight.sum()[None], mean[None], scatter[None], "diagonal")
+    X, weight = block.X, block.weight[None]
+    mean = weight @ X / weight.sum()
+    about_mean = replace(X, center=X.cells.transposed(block.weight) / weight.sum())
+    return Moments(weight.sum(1), mean, jnp.maximum(about_mean.squares(weight), 0), "diagonal")
 
 
 @jax.jit

@@ -143,6 +143,15 @@ class RowObjective(Objective):
         )
         return _penalized(_flat_hessian, summed, self.penalty, params, self.total_weight)
 
+    def hvp(self, params: Params, vector: Params) -> Params:
+        summed = self._sum(_hvp, params, vector)
+        return _penalized(_hvp_of, summed, self.penalty, (params, vector), self.total_weight)
+
+    def column_hessians(self, params: linear.Linear) -> tuple[Array, Array, Array]:
+        """As `linear.column_hessians`, under a penalty whose Hessian is diagonal."""
+        summed = self._sum(_column_hessians, params)
+        return _penalized(_diagonal_of, summed, self.penalty, params, self.total_weight)
+
     def _sum(self, f: Callable[..., Any], *args: Any) -> Any:
         return self.rows.reduce(Products(f) if self.model.is_linear else f, self.model, *args)
 
@@ -184,6 +193,18 @@ def _flat_hessian(f: Callable[[Params], Scalar]) -> Callable[[Params], Array]:
     return hessian
 
 
+def _hvp_of(f: Callable[[Params], Scalar]) -> Callable[[tuple[Params, Params]], Params]:
+    return lambda pair: jax.jvp(jax.grad(f), pair[:1], pair[1:])[1]
+
+
+def _diagonal_of(penalty: Partial) -> Callable[[linear.Linear], tuple[Any, ...]]:
+    def diagonal(params: linear.Linear) -> tuple[Any, ...]:
+        each = _hvp_of(penalty)((params, jax.tree.map(jnp.ones_like, params))).coef
+        return 0, 0, jax.vmap(jnp.diag)(each.reshape(len(each), -1))
+
+    return diagonal
+
+
 def _weight(block: Rows) -> Scalar:
     return block.weight.sum()
 
@@ -199,6 +220,14 @@ def _value_and_grad(block: Rows, model: Likelihood, params: Params) -> tuple[Sca
     if model.is_linear:
         return linear.value_and_grad(block, model.of_score, params)
     return jax.value_and_grad(_value, 2)(block, model, params)
+
+
+def _hvp(block: Rows, model: Likelihood, params: Params, vector: Params) -> Params:
+    return jax.jvp(lambda p: _value_and_grad(block, model, p)[1], (params,), (vector,))[1]
+
+
+def _column_hessians(block: Rows, model: Likelihood, params: Params) -> tuple[Array, ...]:
+    return linear.column_hessians(block, model.of_score, params)
 
 
 def block_hessian(block: Rows, model: Likelihood, params: Params) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
 from lincls_jax.data.matrices import LazyMatrix, Matrix, is_sparse, lazily
 from lincls_jax.rows.reread import Reread
@@ -30,6 +31,15 @@ def place(X: Matrix, y: Any = None, weight: Any = None) -> Source:
 def stays_on_device(X: Any) -> bool:
     """False for a JAX array that is just memory of the host, which NumPy can share."""
     return isinstance(X, jax.Array) and (_is_accelerator(*_homes(X)[:1]) or len(_homes(X)) > 1)
+
+
+def indexable(X: jax.Array) -> jax.Array:
+    """The same buffers. On a mesh with explicit axes, JAX would refuse to pick rows from them."""
+    if not isinstance(layout := X.sharding, NamedSharding) or not isinstance(layout.mesh, Mesh):
+        return X
+    return jax.device_put(
+        X, NamedSharding(Mesh(layout.mesh.devices, layout.mesh.axis_names), layout.spec)
+    )
 
 
 def default_devices() -> list[Any]:

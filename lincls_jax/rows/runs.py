@@ -55,7 +55,7 @@ class Runs:
         """S @ coef."""
 
         def add(z: Array, values: Array, columns: Array, row: Array) -> Array:
-            terms = zip(values.T, columns.T, strict=True)
+            terms = ((values[:, i], columns[:, i]) for i in range(values.shape[1]))
             sums = sum(_scaled(v, coef.at[j].get(**_UNCHECKED)) for v, j in terms)
             return z.at[row].add(sums, **_UNCHECKED)
 
@@ -90,9 +90,9 @@ class Runs:
         stop: Any = None,
         step: int = 0,
     ) -> Array:
-        """Over the windows that hold these runs. Without `stop`, it can be differentiated in reverse."""
+        """Over the windows that hold these runs."""
         step = step or _window_runs(*self.values.shape)
-        stop = len(self.row) if stop is None else stop
+        stop = self.first[-1] if stop is None else stop
 
         def body(i: Scalar, total: Array) -> Array:
             return add(
@@ -104,7 +104,7 @@ class Runs:
 
 def _window_runs(count: int, width: int) -> int:
     """A power of two that divides a padded count, and keeps a window in the cache."""
-    return min(block_rows(width), count & -count)
+    return min(4 * block_rows(width), count & -count)
 
 
 def _scaled(values: Array, terms: Array) -> Array:

@@ -50,13 +50,12 @@ class Centred:
         sums = self.cells.transposed(weights.T).T - jnp.outer(weights.sum(1), self.center)
         return sums * self.scale[None]
 
-    def mean_and_scatter(self, weight: Array) -> tuple[Array, Array]:
-        """Each column's. Unless it is full, and so shifted, its mean is at most √rows spreads."""
-        squared = replace(self.cells, values=self.cells.values**2)
-        sums, total = self.cells.transposed(weight), weight.sum()
-        mean = sums / jnp.where(total != 0, total, 1)
-        scatter = jnp.maximum(squared.transposed(weight) - mean * sums, 0)
-        return (mean - self.center) * self.scale, scatter * self.scale**2
+    def squares(self, weights: Array) -> Array:
+        """weights @ X². A column that is not full has a mean of at most √rows spreads."""
+        squared, center = replace(self.cells, values=self.cells.values**2), self.center[None]
+        sums, squares = (cells.transposed(weights.T).T for cells in (self.cells, squared))
+        about = squares - center * (2 * sums - center * weights.sum(1, keepdims=True))
+        return about * self.scale[None] ** 2
 
 
 @jax.tree_util.register_dataclass
