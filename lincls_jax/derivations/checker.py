@@ -89,6 +89,7 @@ def _check(
     layout, x = flatten(at)
     layout = layout.declare(symmetric, x)
     x = layout.symmetrize(x)
+    claimed = None if estimate is None else _read_estimate(estimate, layout, x)
     target = Target(f, layout, x)
     formulas = {
         subject: Formula(function, layout, order)
@@ -104,8 +105,8 @@ def _check(
     case = case.with_evident_symmetry()
 
     found = [unreadable[name] or case.compare(name, formula) for name, formula in formulas.items()]
-    if estimate is not None:
-        found.append(case.judge(_read_estimate(estimate, layout, x), goal))
+    if claimed is not None:
+        found.append(case.judge(claimed, goal))
     if not found:
         found.append(case.test_autodiff())
     elif formulas and all(comparison.ok for comparison in found) and not case.autodiff_overruled:

@@ -1,6 +1,6 @@
 """Whether a claimed estimator is a stationary point, and a maximum."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -136,18 +136,26 @@ def _curvatures(
 
     if x.size <= _MOST_FOR_DENSE_HESSIAN:
         axes = [layout.axis(entry) for entry in range(x.size) if entry <= layout.mirror[entry]]
-        basis = [axis / np.linalg.norm(axis) for axis in axes]
+        basis = np.array([axis / np.linalg.norm(axis) for axis in axes])
         hessian = np.nan_to_num(layout.symmetrize(target.hessian(x)))
-        images = [units * (hessian @ (units * v)) for v in basis]
+        images = units * ((units * basis) @ hessian.T)
     else:
-        basis, images, v = [], [], layout.symmetrize(rng.normal(size=x.size))
-        for _ in range(_LANCZOS_STEPS):
-            length = np.linalg.norm(v)
-            for earlier in 2 * basis:
-                v = v - (earlier @ v) * earlier
-            if np.linalg.norm(v) <= 1e-8 * length:
-                break
-            basis.append(v / np.linalg.norm(v))
-            images.append(v := times(basis[-1]))
-    values, vectors = np.linalg.eigh(np.array(basis) @ np.array(images).T)
-    return values, vectors.T @ np.array(basis) * units
+        basis, images = _lanczos(times, layout.symmetrize(rng.normal(size=x.size)))
+    values, vectors = np.linalg.eigh(basis @ images.T)
+    return values, vectors.T @ basis * units
+
+
+def _lanczos(
+    times: Callable[[np.ndarray], np.ndarray], v: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An orthonormal basis of v, Hv, H²v and so on, and H times each of its rows."""
+    basis, images = np.zeros((2, _LANCZOS_STEPS, v.size))
+    for k in range(_LANCZOS_STEPS):
+        length = np.linalg.norm(v)
+        for _ in range(2):  # The second pass removes the first one's rounding.
+            v = v - (basis[:k] @ v) @ basis[:k]
+        if (left := np.linalg.norm(v)) <= 1e-8 * length:
+            return basis[:k], images[:k]
+        basis[k] = v / left
+        images[k] = v = times(basis[k])
+    return basis, images

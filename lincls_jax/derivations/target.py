@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import product
 from typing import Any
 
 import jax
@@ -42,9 +41,22 @@ def _along(f: Partial, layout: Layout, forward: bool, x: jax.Array, v: jax.Array
     return jax.jvp(lambda x: _first(f, layout, forward, x)[1], (x,), (v,))[1]
 
 
+def _or_none(way: Callable[..., Any], *arguments: Any) -> Any:
+    """None if f cannot be traced.
+
+    A trace that ends in an exception is never freed, and would keep the arrays that f closes over
+    in float64 for the rest of the process.
+    """
+    try:
+        return way(*arguments)
+    except Exception:
+        return None
+
+
 def _compile() -> dict[Any, Callable[..., Any]]:
     """JAX files compiled code under the function, so a new `partial` starts afresh."""
-    return {way: jax.jit(partial(way), static_argnums=(1, 2)) for way in (_first, _second, _along)}
+    ways = _first, _second, _along
+    return {way: jax.jit(partial(_or_none, way), static_argnums=(1, 2)) for way in ways}
 
 
 _SHARED = _compile()
@@ -64,7 +76,7 @@ class Target:
         self.f = f if isinstance(f, Partial) else Partial(f)
         self.jitted = _SHARED if isinstance(f, Partial) else _compile()
         self.layout = Layout(layout.structure, layout.leaves)
-        self._find_way(x)
+        self._choose_mode(x)
         if not np.isfinite(value := self.value(x)):
             raise InputError(f"f is {value} at `at`. Choose a point inside its domain.")
 
@@ -73,9 +85,10 @@ class Target:
         """The rounding of f's own arithmetic. Merely reading float32 data does not add to it."""
         if precision_of(self.f) is FLOAT64:
             return FLOAT64.eps
-        if not self.compiled:
+        value = partial(_or_none, _value, self.f, self.layout)
+        program = jax.make_jaxpr(value)(np.zeros(self.layout.size))
+        if not program.out_avals:
             return FLOAT32.eps
-        program = jax.make_jaxpr(partial(_value, self.f, self.layout))(np.zeros(self.layout.size))
         return (FLOAT32 if re.search(r":f32\[[\d,]*\] = ", str(program)) else FLOAT64).eps
 
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -106,25 +119,24 @@ class Target:
             raise InputError(f"JAX cannot differentiate f twice: {one_line(error)}") from error
 
     def _run(self, way: Callable[..., Any], *vectors: np.ndarray) -> Any:
-        if self.compiled:
-            return self.jitted[way](self.f, self.layout, self.forward, *vectors)
-        return way(self.f, self.layout, self.forward, *map(jnp.asarray, vectors))
+        result = self.jitted[way](self.f, self.layout, self.forward, *vectors)
+        if result is None:
+            return way(self.f, self.layout, self.forward, *map(jnp.asarray, vectors))
+        return result
 
-    def _find_way(self, x: np.ndarray) -> None:
-        """Set `forward` and `compiled` to the first way that works."""
-        errors = {}
-        modes = (False, True) if x.size <= _MOST_FOR_FORWARD_MODE else (False,)
-        for forward, compiled in product(modes, (True, False)):
-            self.forward, self.compiled = forward, compiled
+    def _choose_mode(self, x: np.ndarray) -> None:
+        errors = []
+        for forward in (False, True) if x.size <= _MOST_FOR_FORWARD_MODE else (False,):
+            self.forward = forward
             try:
                 self._run(_first, x)
             except InputError:
                 raise
             except Exception as error:
-                errors[forward, compiled] = error
+                errors.append(error)
             else:
                 return
-        cause = errors[False, False]  # Plain reverse mode gives the clearest error.
+        cause = errors[0]
         if isinstance(cause, jax.errors.JAXTypeError):
             raise InputError(
                 "JAX cannot trace f, which turns its parameters into NumPy arrays or Python "

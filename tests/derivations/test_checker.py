@@ -169,8 +169,8 @@ def test_an_unusable_formula_is_a_fault_and_not_a_crash(formula, slip, words):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"f": lambda w: X @ w}, r"returns shape \(60,\)"),
-        ({"f": lambda w: (f(w), w)}, "returns tuple"),
+        ({"f": lambda w: 2 * w}, r"returns shape \(3,\)"),
+        ({"f": lambda w: (w.sum(), w)}, "returns tuple"),
         ({"f": lambda w: np.exp(w).sum()}, "Write f with jax.numpy"),
         ({"f": lambda w: jnp.log(w).sum()}, "f is nan at `at`"),
         ({"f": lambda w: w.nothing}, "AttributeError"),

@@ -44,10 +44,12 @@ def test_a_mistake_is_large_and_its_correction_is_exact(findings):
             assert finding.corrected_error < 1e-11, finding
 
 
-def test_the_verdicts_do_not_depend_on_the_random_rows(findings):
-    others = verify_notes(seed=1)
-    assert [other.verdict for other in others] == [found.verdict for found in findings.values()]
-    assert [other.random_error for other in others] != [f.random_error for f in findings.values()]
+def test_the_verdicts_do_not_depend_on_the_random_rows(findings, monkeypatch):
+    claims = [claim for claims in notes.TOPICS.values() for claim in claims if claim.random]
+    monkeypatch.setattr(notes, "TOPICS", {"topic": claims})
+    first, second = [findings[claim.id] for claim in claims], verify_notes(seed=1)
+    assert [found.verdict for found in first] == [found.verdict for found in second]
+    assert [found.random_error for found in first] != [found.random_error for found in second]
 
 
 # The expected figures in the next two tests come from an independent computation.

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 from types import SimpleNamespace
 
@@ -46,14 +48,29 @@ def test_float64_is_held_to_a_tighter_tolerance():
     assert (report.ok, report.precision) == (False, "float64")
 
 
-@pytest.mark.parametrize("wrap", [jax.jit, lambda f: f], ids=["jitted", "plain"])
-def test_a_function_still_runs_in_float32_before_and_after_its_check(wrap):
+def test_a_function_still_runs_in_float32_before_and_after_its_check():
+    """In its own process, since this clears JAX's caches and every later test would trace anew."""
+    subprocess.run([sys.executable, "-W", "error", __file__], check=True)
+
+
+def run_in_float32_around_a_check(wrap):
     f, w = wrap(squares(X.copy(), y.copy())), jnp.ones(3)
     compiled = jax.jit(f)
     before = compiled(w)
     assert check(f, w, partial(slope, X)).ok
     assert jax.grad(f)(w).dtype == np.float32
     assert compiled(w) == before
+
+
+def test_a_function_that_cannot_be_compiled_does_not_leave_its_data_in_float64():
+    data, w = X[:5].copy(), jnp.ones(3)
+
+    def branching(w):
+        total = (data @ w).sum()
+        return total if total < 1e9 else 0.0
+
+    assert check(branching, w).ok
+    assert jax.eval_shape(lambda: data).dtype == np.float32
 
 
 def test_a_second_check_sees_data_that_has_changed():
@@ -65,3 +82,8 @@ def test_a_second_check_sees_data_that_has_changed():
     assert check(f, 1.0, lambda x: 4 * x).ok
     data["a"] = 3.0
     assert not check(f, 1.0, lambda x: 4 * x).ok
+
+
+if __name__ == "__main__":
+    run_in_float32_around_a_check(jax.jit)
+    run_in_float32_around_a_check(lambda f: f)
