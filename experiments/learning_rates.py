@@ -6,9 +6,8 @@ from matplotlib.figure import Figure
 import lincls_jax as lc
 
 result = study.sweep("learning_rates")
-print(
-    result.best()[["standardize", "learning_rate", "status", "steps", "log_likelihood"]].to_string()
-)
+shown = ["standardize", "learning_rate", "status", "steps", "log_likelihood"]
+print(result.best()[shown].to_string())
 print(result.limits[["standardize", "at_start", "at_optimum"]])
 
 axes = Figure(figsize=(9, 3.6), layout="constrained").subplots(1, 2)

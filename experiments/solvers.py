@@ -5,9 +5,6 @@ import study
 import lincls_jax as lc
 
 result = study.sweep("solvers")
-print(
-    result.best()[
-        ["standardize", "solver", "learning_rate", "status", "steps", "log_likelihood"]
-    ].to_string()
-)
+shown = ["standardize", "solver", "learning_rate", "status", "steps", "log_likelihood"]
+print(result.best()[shown].to_string())
 study.save(lc.plots.gap_by_step(result, result.runs[result.runs.standardize]), "solvers")

@@ -18,10 +18,8 @@ def with_maximum(runs):
 
 def bounds(train, params, first_gap):
     """The most steps that each linear method would need, if the Hessian were the optimum's."""
-    A, p = (
-        np.c_[np.ones(len(train.X)), train.X],
-        expit(train.X @ params["coef"] + params["intercept"]),
-    )
+    A = np.c_[np.ones(len(train.X)), train.X]
+    p = expit(train.X @ params["coef"] + params["intercept"])
     hessian, digits = A.T * (p * (1 - p)) @ A, np.log(first_gap / GAP)
     slowest = linalg.eigvalsh(hessian, A.T @ A / 4)[0]
     fixed = digits / -np.log1p(-slowest) / 2

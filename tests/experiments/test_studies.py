@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+# Each solver compiles anew, and the test of `lincls notes` runs the whole config.
+OVERRIDES = {"solvers": ["solvers={newton: {}, gradient_ascent: {learning_rate: 1}}"]}
 
 
 @pytest.mark.parametrize(
@@ -21,7 +23,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 def test_each_study_prints_its_finding_and_draws_it(name, finding, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(EXPERIMENTS)
-    monkeypatch.setattr(sys, "argv", [name])
+    monkeypatch.setattr(sys, "argv", [name, *OVERRIDES.get(name, [])])
     runpy.run_path(str(EXPERIMENTS / f"{name}.py"))
     assert re.search(finding, capsys.readouterr().out)
     assert (tmp_path / f"results/{name}.png").stat().st_size > 10_000

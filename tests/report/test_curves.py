@@ -1,5 +1,7 @@
 """The sweep's figures and the boundaries, on input that does not fit them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -43,9 +45,9 @@ def test_a_column_that_cannot_be_drawn_is_named(result, columns, message):
         lc.plots.held_out(result, *columns)
 
 
-def test_a_sweep_without_rates_has_no_loss_by_rate():
+def test_a_sweep_without_rates_has_no_loss_by_rate(result):
     with pytest.raises(lc.InputError, match="has a learning rate"):
-        lc.plots.loss_by_rate(lc.sweep({"data": "exam_scores", "model": "gda"}))
+        lc.plots.loss_by_rate(replace(result, runs=result.runs.assign(learning_rate=np.nan)))
 
 
 def test_a_boundary_is_drawn_under_any_name_and_where_its_rule_is_defined():
