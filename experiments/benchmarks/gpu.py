@@ -92,6 +92,7 @@ def fit_rows(device, n, p):
 
     best = value(torch_peers.newton(X, y, 1e-9, device, torch_peers.eager))
     for resident in False, True:
+        torch.cuda.empty_cache()
         with jax.enable_x64():
             data = jax.block_until_ready(jax.device_put((X, y))) if resident else (X, y)
         cold, seconds, theta = measure(partial(ours, *data))

@@ -52,10 +52,10 @@ ByName = Annotated[dict[str, Any], Field(min_length=1), BeforeValidator(solvers_
 
 
 class Trace(Section):
-    every: Count = 1  # Record every so many steps,
-    log: Annotated[Count, Field(le=1_000_000)] | None = (
-        None  # or about this many, spaced logarithmically.
-    )
+    """Record `every` so many steps, or about `log` of them, spaced logarithmically."""
+
+    every: Count = 1
+    log: Annotated[Count, Field(le=1_000_000)] | None = None
     params: bool = False  # Record the parameters too.
 
 
@@ -143,15 +143,13 @@ def _data(entry: Any) -> dict[str, Any]:
     if {"X", "y"} & set(entry):
         return dict(_Arrays.read(entry | {"source": "arrays"}, "data"))
     if entry.get("source") is None:
-        _file_section().read(
-            entry | {"source": ""}, "data"
-        )  # A misspelt `source` is the likelier fault.
+        # A misspelt `source` is the likelier fault, and this names it.
+        _file_section().read(entry | {"source": ""}, "data")
         raise InputError(f"data.source: Name a file, or one of {', '.join(known)}.")
     source = entry["source"] = str(entry["source"])
     if source in known:
-        return dict(
-            (_Data if source in BUILTIN else _generator_section(source)).read(entry, "data")
-        )
+        section = _Data if source in BUILTIN else _generator_section(source)
+        return dict(section.read(entry, "data"))
     if "." not in source and "target" not in entry:
         raise InputError(f"data.source: {unknown('data set', source, known)}")
     return dict(_file_section().read(entry, "data"))

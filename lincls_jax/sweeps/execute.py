@@ -72,8 +72,11 @@ def _calls(plan: Plan) -> list[tuple[int, Numbered]]:
 
 
 def _each(obtain: Obtain, calls: list[Numbered]) -> Generator[list[Part], None, None]:
-    for together in [calls] if n_threads() > 1 else [[call] for call in calls]:
-        yield from in_parallel(obtain, together)
+    if n_threads() > 1:
+        yield from in_parallel(obtain, calls)
+        return
+    for call in calls:
+        yield from in_parallel(obtain, [call])  # On this thread, and still in float64.
 
 
 def _store(arrays: Part, chunk: Chunk, part: Part) -> None:

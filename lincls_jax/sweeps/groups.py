@@ -3,7 +3,6 @@
 A group is a grid: samples of the data (seeds and folds) by settings (the numeric axes).
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -89,13 +88,10 @@ def count(config: Config, sources: list[Source]) -> tuple[int, int]:
     for entry, (solver, options) in product(config.model, config.solvers.items()):
         name = entry["name"]
         penalized = name != "categorical_nb" and getattr(names.MODELS.get(name), "penalize", True)
-        own = (
-            data
-            * n_combinations(_options(entry))
-            * n_combinations(split_options(solver, options)[1])
-        )
+        fixed = split_options(solver, options)[1]
+        own = data * n_combinations(_options(entry)) * n_combinations(fixed)
         groups += own
-        runs += math.prod([own, repeats, n_combinations(_axes(config, solver, penalized))])
+        runs += own * repeats * n_combinations(_axes(config, solver, penalized))
     return runs, groups
 
 

@@ -66,7 +66,7 @@ class Chunk:
         if room := _accelerator_bytes():
             per_row = n_runs * _row_bytes(group) + 8 * self.shape.samples * group.n_features
             return _even(n_rows, max(room // per_row, _BLOCK))
-        if _is_one_product(group):
+        if _is_bound_by_reading(group):
             return _even(n_rows, 2048)
         if n_runs <= 4:
             return block_rows(group.n_features)
@@ -85,7 +85,7 @@ def chunks_per_call(group: Group) -> int:
 
 
 def n_threads() -> int:
-    """With several devices, the sums that two fits exchange between them could interleave, and hang."""
+    """One if there are several devices: two fits' exchanges between them could interleave, and hang."""
     return n_workers() if jax.local_device_count() == 1 else 1
 
 
@@ -105,7 +105,8 @@ def shape_of(group: Group) -> Shape:
 
 def _settings(group: Group, most: int, workers: int) -> int:
     """How many of them go in a chunk, if this many workers share each sample."""
-    if group.solver == "auto" or group.n_settings == 1 or _is_one_product(group):
+    together = _is_bound_by_reading(group) and n_threads() > 1
+    if group.solver == "auto" or group.n_settings == 1 or together:
         return _even(group.n_settings, most)
     each = _even(group.n_settings, most, workers)
     # Eight fill a vector register, but are no reason to leave a device idle.
@@ -175,14 +176,14 @@ def _is_light(group: Group) -> bool:
     return group.model.is_linear and group.solver not in _DENSE
 
 
-def _is_one_product(group: Group) -> bool:
-    """Whether reading the rows costs more than the runs' arithmetic, on a CPU's only device.
+def _is_bound_by_reading(group: Group) -> bool:
+    """Whether reading the rows costs more than the runs' arithmetic, on a CPU.
 
     The runs then share one pass in long blocks, whose matrix products XLA spreads over the cores.
     """
     large = group.n_features >= 128 and group.n_rows[0] >= 2**14
     few = group.n_samples == 1 and 4 < group.n_settings <= 16 and "shuffle" not in group.fixed
-    return n_threads() > 1 and _is_light(group) and large and few
+    return _is_light(group) and large and few
 
 
 def _safe_batch(group: Group) -> int:

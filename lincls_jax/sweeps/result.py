@@ -52,9 +52,7 @@ class Result:
     params: ByRun  # The final parameters, by name.
     paths: ByRun  # The parameters at each recorded step, if `trace.params` asked for them.
     config: dict[str, Any]  # With every default and every value of an axis written out.
-    criteria: list[
-        str
-    ]  # The models whose `log_likelihood` is a criterion, not a probability's log.
+    criteria: list[str]  # The models whose `log_likelihood` is a criterion, not a log-probability.
     find_limits: Callable[[], pd.DataFrame]
     find_sample: Callable[[Any], Sample]
 
