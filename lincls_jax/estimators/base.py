@@ -23,6 +23,7 @@ from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.scores import Output, class_scores
 from lincls_jax.models import Model
+from lincls_jax.rows.threads import blas_for
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -90,7 +91,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with self._draft(fresh=True) as draft:
             problem = draft._problem(X, y, sample_weight, None)
             assert problem is not None
-            draft._learn(problem)
+            with blas_for(_side(problem)):
+                draft._learn(problem)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -191,7 +193,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with self._draft(fresh=False) as draft:
             problem = draft._problem(X, y, sample_weight, classes if known is None else known)
             if problem is not None:
-                learn(draft, problem)
+                with blas_for(_side(problem)):
+                    learn(draft, problem)
         return self
 
     def _problem(
@@ -286,6 +289,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 raise InputError(
                     f"X has {rows} (from 0), impossible under every class. {self._advice_if_impossible}"
                 )
+
+
+def _side(problem: Problem) -> int:
+    """That of the largest matrix to factorise: a covariance, or a Hessian."""
+    return len(problem.features) if problem.model.closed_form else problem.n_params
 
 
 def _is_fitted(name: str) -> bool:

@@ -4,10 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, lru_cache, partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -40,6 +43,47 @@ def prefetched(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
+
+
+class _OneBlasThread:
+    """After each call, however small, BLAS's other threads spin for 0.1 s on the cores that we need.
+
+    The limit is the whole process's, so the last of our threads to leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._usual: list[int] = []
+
+    @cached_property
+    def _libraries(self) -> list[Any]:
+        import_module("scipy.linalg")  # XLA borrows its LAPACK.
+        return ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._usual = [library.num_threads for library in self._libraries]
+                self._set([1] * len(self._usual))
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._set(self._usual)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            library.set_num_threads(count)
+
+
+_one_blas_thread = _OneBlasThread()
+
+
+def blas_for(side: int) -> AbstractContextManager[None]:
+    """The right number of BLAS threads for factorising matrices with this many rows."""
+    return _one_blas_thread if side <= 1000 else nullcontext()
 
 
 # For `call_once_compiled`. XLA otherwise leaves half of an AVX-512 register idle.
