@@ -1,9 +1,15 @@
 """Arrow's columns as floats, and as the rows of a matrix."""
 
+from collections.abc import Iterable, Iterator, Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lincls_jax.data.matrices import BLOCK_CELLS
+
+# To decode at a time. Arrow's allocator keeps about twice what it lends, so NumPy holds the blocks.
+PIECE_CELLS = BLOCK_CELLS // 4
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -30,11 +36,20 @@ def floats(cells: pa.ChunkedArray, seconds: int = 1) -> pa.ChunkedArray:
     return cells.cast(pa.float64(), safe=False)
 
 
-def matrix(table: pa.Table) -> np.ndarray:
-    """Column-major, with NaN for a null."""
-    parts = [
-        batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        for batch in table.to_batches()
-        if len(batch)
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+def matrix_blocks(
+    pieces: Iterable[Sequence[pa.ChunkedArray]], shape: tuple[int, int]
+) -> Iterator[np.ndarray]:
+    """The rows of pieces of numeric columns, in equal column-major blocks, with NaN for a null."""
+    (left, width), filled = shape, 0
+    size = -(-BLOCK_CELLS // width)
+    for columns in pieces:
+        done, length = 0, len(columns[0])
+        while done < length:
+            if not filled:
+                block = np.empty((min(size, left), width), order="F")
+            n = min(len(block) - filled, length - done)
+            for j, cells in enumerate(columns):
+                block[filled : filled + n, j] = cells.slice(done, n).to_numpy()
+            done, filled, left = done + n, (filled + n) % len(block), left - n
+            if not filled:
+                yield block

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lincls_jax.data import arrow
-from lincls_jax.data.matrices import BLOCK_CELLS, LazyMatrix
+from lincls_jax.data.matrices import LazyMatrix
 from lincls_jax.data.parquet import Parquet
 from lincls_jax.errors import InputError, listing, unknown
 
@@ -29,14 +29,14 @@ def open_parquet(
     """
     source = Parquet(Path(path))
     names = _chosen(source, target, columns)
-    size = max(BLOCK_CELLS // len(names), 1)
+    shape = source.n_rows, len(names)
 
     def read() -> Iterator[np.ndarray]:
-        for table in source.tables(names, size):
-            yield arrow.matrix(pa.table(list(map(arrow.floats, table.columns)), names))
+        tables = source.tables(names, max(arrow.PIECE_CELLS // len(names), 1))
+        return arrow.matrix_blocks((list(map(arrow.floats, t.columns)) for t in tables), shape)
 
     dtypes = tuple(_dtype(source.schema.field(name).type) for name in names)
-    X = LazyMatrix((source.n_rows, len(names)), read, tuple(names), dtypes)
+    X = LazyMatrix(shape, read, tuple(names), dtypes)
     if target is None:
         return X
     return X, np.concatenate([_labels(part[0]) for part in source.tables([target], 2**18)])

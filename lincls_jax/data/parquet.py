@@ -71,7 +71,8 @@ class Parquet:
     def tables(self, names: Sequence[str], size: int) -> Iterator[pa.Table]:
         """These columns, in blocks of `size` rows but for the last."""
         schema = pa.schema([self.schema.field(name) for name in names])
-        return even((part for file in self._files for part in file.tables(schema, size)), size)
+        yield from even((part for file in self._files for part in file.tables(schema, size)), size)
+        pa.default_memory_pool().release_unused()
 
 
 def even(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:

@@ -22,7 +22,7 @@ def to_disk(monkeypatch):
     def switch(block_cells=60):
         monkeypatch.setattr(limits, "MAX_HELD_CELLS", 0)
         monkeypatch.setattr(limits, "MAX_CELLS", block_cells)
-        monkeypatch.setattr(typed, "BLOCK_CELLS", block_cells)
+        monkeypatch.setattr(typed, "PIECE_CELLS", block_cells)
 
     return switch
 

@@ -27,7 +27,7 @@ def read_npz(request: Request) -> Table:
     notices = [f"Left out {listing(others)}: not columns of {length:,} rows."] if others else []
     limits.check_shape(path, length, sum(a.size // length for a in fitting.values()))
     names: list[str] = []
-    columns = []
+    columns: list[pa.ChunkedArray] = []
     for key, array in fitting.items():
         vectors = np.ascontiguousarray(array.reshape(length, -1).T, array.dtype.newbyteorder("="))
         numbered = [f"{key}{j}" for j in range(1, len(vectors) + 1)]

@@ -25,12 +25,12 @@ from lincls_jax.errors import InputError, listing
 class TrainingTable:
     schema: Schema
     values: Values | Typed  # the second if the table has stayed on disk
-    y: np.ndarray  # indices into `schema.classes`
+    y: np.ndarray  # indices into `schema.classes`, in 2 bytes each
     notices: tuple[str, ...]  # all that was skipped, merged or left out, for the user to see
 
     def dataset(self, categories: Categories = "dummies") -> Dataset:
         X = self.schema.matrix(self.values, categories)
-        return Dataset(X, self.y, self.schema.features(categories), self.schema.classes)
+        return Dataset(X, self.y.astype(int), self.schema.features(categories), self.schema.classes)
 
 
 def load_dataset(
@@ -79,7 +79,7 @@ def read_training(
     if typed.gaps:
         table.notices.append(f"Kept the rows with {describe(table, typed.gaps)}.")
     schema = Schema(target, classes, tuple((columns | typed.columns).values()), options.missing)
-    codes = y.to_numpy().astype(int)
+    codes = y.to_numpy().astype(np.int16)
     _check(table, schema, codes)
     values = typed if table.on_disk else typed.values()
     return TrainingTable(schema, values, codes, tuple(table.notices))

@@ -14,6 +14,7 @@ import pandas as pd
 
 from lincls_jax import estimators
 from lincls_jax.data.arrays import some
+from lincls_jax.data.arrow import matrix_blocks
 from lincls_jax.data.matrices import LazyMatrix
 from lincls_jax.data.tables import Schema, TrainingTable, limits
 from lincls_jax.data.tables.schema import Values
@@ -74,10 +75,14 @@ def features(estimator: Classifier, schema: Schema, values: Values) -> pd.DataFr
 
 
 def lazy_features(schema: Schema, typed: Typed) -> LazyMatrix:
-    def read() -> Iterator[np.ndarray]:
-        return (schema.matrix(block.values()) for block in typed.blocks())
+    names = schema.features()
+    shape = len(typed.table.rows), len(names)
+    limits.check_shape("With a dummy for each category, the table", *shape, on_disk=True)
 
-    return LazyMatrix((len(typed.table.rows), len(schema.features())), read, schema.features())
+    def read() -> Iterator[np.ndarray]:
+        return matrix_blocks((schema.encode(block.values()) for block in typed.blocks()), shape)
+
+    return LazyMatrix(shape, read, names)
 
 
 def feature_blocks(estimator: Classifier, schema: Schema, typed: Typed) -> Iterator[pd.DataFrame]:
