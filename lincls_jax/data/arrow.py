@@ -8,8 +8,6 @@ import pyarrow.compute as pc
 
 from lincls_jax.data.matrices import BLOCK_CELLS
 
-# To decode at a time. Arrow's allocator keeps about twice what it lends, so NumPy holds the blocks.
-PIECE_CELLS = BLOCK_CELLS // 4
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -34,6 +32,16 @@ def floats(cells: pa.ChunkedArray, seconds: int = 1) -> pa.ChunkedArray:
         unit = 10.0**kind.scale
         return pc.divide(pc.round(pc.multiply(cells.cast(pa.float64()), unit)), unit)
     return cells.cast(pa.float64(), safe=False)
+
+
+def piece_rows(width: int) -> int:
+    """How many rows to decode at a time.
+
+    A quarter of a block, since Arrow's allocator keeps about twice what it lends. More if columns
+    would be so short that Python's time for each would show.
+    """
+    block = -(-BLOCK_CELLS // width)
+    return max(block // 4, min(block, 4096))
 
 
 def matrix_blocks(

@@ -32,7 +32,7 @@ def open_parquet(
     shape = source.n_rows, len(names)
 
     def read() -> Iterator[np.ndarray]:
-        tables = source.tables(names, max(arrow.PIECE_CELLS // len(names), 1))
+        tables = source.tables(names, arrow.piece_rows(len(names)))
         return arrow.matrix_blocks((list(map(arrow.floats, t.columns)) for t in tables), shape)
 
     dtypes = tuple(_dtype(source.schema.field(name).type) for name in names)

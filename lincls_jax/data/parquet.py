@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from lincls_jax.errors import InputError, listing
 
 # With these, pyarrow holds a page of each column. By default it holds a whole row group.
-_BY_PAGES = {"pre_buffer": False, "buffer_size": 2**16}
+_BY_PAGES = {"pre_buffer": False, "buffer_size": 2**12}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import lincls_jax as lc
-from lincls_jax.data.tables import ReadOptions, limits, read_training, roles, typed
+from lincls_jax.data import arrow
+from lincls_jax.data.tables import ReadOptions, limits, read_training, roles
 
 FIT = "fit", "birds.parquet", "--target", "nests", "--json", "--out", "model"
 PREDICT = "predict", "model", "birds.parquet"
@@ -22,7 +23,7 @@ def to_disk(monkeypatch):
     def switch(block_cells=60):
         monkeypatch.setattr(limits, "MAX_HELD_CELLS", 0)
         monkeypatch.setattr(limits, "MAX_CELLS", block_cells)
-        monkeypatch.setattr(typed, "PIECE_CELLS", block_cells)
+        monkeypatch.setattr(arrow, "BLOCK_CELLS", block_cells)
 
     return switch
 
@@ -73,7 +74,7 @@ def test_every_kind_of_column_gives_the_same_matrix(tmp_path, to_disk):
     frame.to_parquet(path)
     options = ReadOptions(missing=("-999",), drop_missing=True)
     held = read_training(path, "y", options, in_blocks=True)
-    to_disk(40)
+    to_disk(36)
     stored = read_training(path, "y", options, in_blocks=True)
     blocks = [stored.schema.matrix(block.values()) for block in stored.values.blocks()]
     assert (stored.schema, stored.notices) == (held.schema, held.notices)

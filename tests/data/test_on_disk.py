@@ -22,7 +22,6 @@ def path(tmp_path):
 
 def test_blocks_are_equal_across_row_groups_and_files(tmp_path, monkeypatch):
     monkeypatch.setattr(arrow, "BLOCK_CELLS", 10)
-    monkeypatch.setattr(arrow, "PIECE_CELLS", 6)
     FRAME[:12].to_parquet(tmp_path / "0.parquet", row_group_size=7)
     FRAME[:0].to_parquet(tmp_path / "1.parquet")
     FRAME[12:].astype({"u": int})[["y", "v", "u"]].to_parquet(tmp_path / "2.parquet")
@@ -78,7 +77,6 @@ def test_rows_share_one_string_for_each_label(tmp_path, kind):
 
 
 def test_one_huge_row_group_is_not_held(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrow, "PIECE_CELLS", 2**13)
     monkeypatch.setattr(arrow, "BLOCK_CELLS", 2**15)
     cells = np.random.default_rng(0).random(10**6)
     table = pa.table({"u": cells})
@@ -90,7 +88,6 @@ def test_one_huge_row_group_is_not_held(tmp_path, monkeypatch):
 
 def test_a_file_that_changes_is_refused_even_within_a_pass(path, monkeypatch):
     monkeypatch.setattr(arrow, "BLOCK_CELLS", 10)
-    monkeypatch.setattr(arrow, "PIECE_CELLS", 6)
     X = open_parquet(path, columns=["v", "u"])
     begun = X.read()
     assert next(begun)[2].tolist() == [4, 2]

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from lincls_jax.data.arrow import is_number
+from lincls_jax.data.matrices import BLOCK_CELLS
 from lincls_jax.data.parquet import Parquet, even, readable
 from lincls_jax.data.tables import limits
 from lincls_jax.data.tables.layout import column_names
@@ -21,12 +23,13 @@ def read_parquet(request: Request) -> Table:
     fields = dict(zip(column_names(stored, request), stored, strict=True))
     on_disk = request.in_blocks and n_rows * len(fields) > limits.MAX_HELD_CELLS
     limits.check_shape(path, n_rows, len(fields), on_disk)
-    rows = np.arange(1, n_rows + 1, dtype=np.min_scalar_type(-n_rows - 2))
     if on_disk:
-        table: Table = _OnDisk(path, options, _Columns(source, fields), rows)
+        table: Table = _OnDisk(path, options, _Columns(source, fields), range(1, n_rows + 1))
     else:
         columns = map(supported, next(source.tables(stored, n_rows)).columns)
-        table = Table(path, options, dict(zip(fields, columns, strict=True)), rows)
+        table = Table(
+            path, options, dict(zip(fields, columns, strict=True)), np.arange(1, n_rows + 1)
+        )
     saved = (source.schema.pandas_metadata or {}).get("columns", [])
     declared = {column["field_name"] for column in saved if column["pandas_type"] == "categorical"}
     numbered = [  # These would otherwise pass for numbers.
@@ -40,7 +43,7 @@ def read_parquet(request: Request) -> Table:
 
 @dataclass(frozen=True)
 class _Columns(Mapping[str, pa.ChunkedArray]):
-    """Reads a column when it is asked for, and keeps only the last that it read."""
+    """Reads a column when it is asked for, and keeps only what it read last."""
 
     source: Parquet
     fields: dict[str, str]  # The name in the file of each column.
@@ -59,10 +62,23 @@ class _Columns(Mapping[str, pa.ChunkedArray]):
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         if name not in self.last:
             self.last.clear()
+            names = [name, *self._neighbours(name)]
             with readable(self.source.path):
-                parts = [_compact(table[0]) for table in self.tables([name], _COLUMN_BLOCK)]
-                self.last[name] = supported(pa.chunked_array(c for p in parts for c in p.chunks))
+                parts = [list(map(_compact, t.columns)) for t in self.tables(names, _COLUMN_BLOCK)]
+                for each, *cells in zip(names, *parts, strict=True):
+                    whole = pa.chunked_array(chunk for part in cells for chunk in part.chunks)
+                    self.last[each] = supported(whole)
         return self.last[name]
+
+    def _neighbours(self, name: str) -> Iterator[str]:
+        """The next columns of numbers that a block has room for, since a wide file is slow to open."""
+        later = list(self.fields)[list(self.fields).index(name) + 1 :]
+        for other in later[: BLOCK_CELLS // self.source.n_rows]:
+            if self.has_numbers(other):
+                yield other
+
+    def has_numbers(self, name: str) -> bool:
+        return is_number(self.source.schema.field(self.fields[name]).type)
 
     def tables(self, names: Sequence[str], size: int) -> Iterator[pa.Table]:
         tables = self.source.tables([self.fields[name] for name in names], size)
@@ -84,7 +100,11 @@ class _OnDisk(Table):
 
     def take(self, keep: np.ndarray) -> Table:
         assert self.columns.keep is None
-        return replace(self, columns=replace(self.columns, keep=keep), rows=self.rows[keep])
+        rows = np.arange(1, len(keep) + 1, dtype=np.min_scalar_type(len(keep)))[keep]
+        return replace(self, columns=replace(self.columns, keep=keep), rows=rows)
+
+    def text_head(self, name: str, size: int) -> Table | None:
+        return None if self.columns.has_numbers(name) else next(self.blocks([name], size))
 
     def blocks(self, names: Sequence[str], size: int) -> Iterator[Table]:
         self.columns.last.clear()

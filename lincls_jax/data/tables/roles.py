@@ -34,7 +34,7 @@ _INDEX_NAMES = ("index", "level_0")  # as `reset_index` leaves them
 
 def read_feature(table: Table, name: str, exact: bool) -> tuple[Column, pa.ChunkedArray | None]:
     """A column's role, and its values unless it is left out."""
-    if table.on_disk and not exact and _starts_with_ids(next(table.blocks([name], _HEAD)), name):
+    if not exact and (head := table.text_head(name, _HEAD)) and _starts_with_ids(head, name):
         return left_out(name, f"its first {_HEAD:,} values are all different"), None
     column = Column(name, "category") if exact else _guess(table, name)
     if column.role == "number":

@@ -34,7 +34,7 @@ class Table:
     path: Path
     options: ReadOptions
     columns: Mapping[str, Cells]
-    rows: np.ndarray  # each row's number as an editor or a spreadsheet shows it
+    rows: Any  # an array or a range: each row's number as an editor or a spreadsheet shows it
     row_word: str = "row"
     decimal: str | None = "."  # None if the file leaves it open
     notices: list[str] = field(default_factory=list)
@@ -50,6 +50,10 @@ class Table:
     def blocks(self, names: Sequence[str], size: int) -> Iterator["Table"]:
         """These columns of a table on disk, `size` rows at a time."""
         raise NotImplementedError
+
+    def text_head(self, name: str, size: int) -> "Table | None":
+        """The first rows of a column that is on disk, unless it holds numbers."""
+        return None
 
     def cell(self, name: str, index: int) -> Any:
         cells = self.columns[name]
@@ -74,11 +78,11 @@ class Table:
 
     def where(self, chosen: np.ndarray, most: int = 3) -> str:
         """`lines 4 and 9`, for a mask over the rows."""
-        rows = self.rows[chosen]
-        shown = listing(rows[:most].tolist())
-        if len(rows) > most:
-            shown = f"{shown.replace(' and', ',')} and {len(rows) - most:,} more"
-        return f"{self.row_word}{'s' * (len(rows) > 1)} {shown}"
+        places = np.flatnonzero(chosen)
+        shown = listing(int(self.rows[i]) for i in places[:most])
+        if len(places) > most:
+            shown = f"{shown.replace(' and', ',')} and {len(places) - most:,} more"
+        return f"{self.row_word}{'s' * (len(places) > 1)} {shown}"
 
     def fault(self, name: str, chosen: np.ndarray, problem: str) -> InputError:
         """The error for the first of the `chosen` cells of a column."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lincls_jax.data.arrow import PIECE_CELLS
+from lincls_jax.data.arrow import piece_rows
 from lincls_jax.data.tables.cells import column_of, read_categories, read_dates, read_numbers
 from lincls_jax.data.tables.gaps import Gaps, find_gaps
 from lincls_jax.data.tables.schema import Column, Values
@@ -57,7 +57,7 @@ class Typed:
         if not self.table.on_disk:
             return iter([self])
         width = sum(max(len(column.categories), 1) for column in self.columns.values())
-        size = max(PIECE_CELLS // (width + len(others) + wider), 1)
+        size = piece_rows(width + len(others) + wider)
         tables = self.table.blocks([*self.columns, *others], size)
         return (Typed(table, self.columns) for table in tables)
 
