@@ -40,5 +40,6 @@ def main() -> None:
 
     Exits with 0 on success, 1 if a check or a fit fails, and 2 on bad input.
     """
+    process.write_utf8()
     process.keep_compiled_code()
     process.collect_garbage_rarely()

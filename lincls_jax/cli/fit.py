@@ -63,6 +63,7 @@ def fit(
     """Fit a model to a CSV, TSV, XLSX, Parquet or NPZ file.
 
     Prints what was understood of the file, then the model's summary. Exits with 1 if the fit fails.
+    A Parquet file, or a folder of them, may be larger than memory.
     """
     report = report and _page_path(report)
     flags.check_destination(out, data, script_of(model))

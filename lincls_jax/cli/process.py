@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,12 @@ import click
 from platformdirs import user_cache_path
 
 _SMALL_BYTES = 200_000
+
+
+def write_utf8() -> None:
+    """On Windows a redirected stdout has a code page, which lacks most of what a table may hold."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def keep_compiled_code() -> None:

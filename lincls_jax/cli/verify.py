@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lincls_jax.errors import InputError, listing
+from lincls_jax.progress import progress
 
 if TYPE_CHECKING:
     from lincls_jax.derivations import Finding
@@ -63,16 +64,11 @@ def _script(file: Path) -> tuple[dict[str, Any], str]:
 
 
 def _notes() -> tuple[dict[str, Any], str]:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from lincls_jax.derivations import verify_notes
     from lincls_jax.derivations.report import jsonable
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Checking the notes", total=None)
-        findings = verify_notes(lambda n, total: progress.update(task, completed=n, total=total))
+    with progress("claims") as update:
+        findings = verify_notes(update)
     data = {"ok": all(finding.ok for finding in findings), "findings": list(map(asdict, findings))}
     return jsonable(data), _table(findings)
 

@@ -45,8 +45,7 @@ def open_parquet(
 def _chosen(source: Parquet, target: str | None, columns: Sequence[str] | None) -> list[str]:
     schema = source.schema
     if columns is None:
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        columns = [name for name in schema.names if name != target and name not in index]
+        columns = [name for name in schema.names if name != target and name not in source.index]
     names = [columns] if isinstance(columns, str) else list(columns)
     asked, known = names if target is None else [target, *names], set(schema.names)
     for name in asked:

@@ -67,6 +67,12 @@ class Parquet:
             raise InputError(f"{path} has no rows of data.")
         self.n_rows: int = sum(file.metadata.num_rows for file in self._files)
         self.schema = _common_schema(self._files, keys)
+        saved = self.schema.pandas_metadata or {}
+        # The columns that pandas saved from its index, and from categoricals.
+        self.index = {name for name in saved.get("index_columns", []) if isinstance(name, str)}
+        self.categorical = {
+            c["field_name"] for c in saved.get("columns", []) if c["pandas_type"] == "categorical"
+        }
 
     def tables(self, names: Sequence[str], size: int) -> Iterator[pa.Table]:
         """These columns, in blocks of `size` rows but for the last."""

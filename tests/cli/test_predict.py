@@ -7,8 +7,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import lincls_jax as lc
+from lincls_jax.cli import main
 
 FIT = "fit", "birds.csv", "--target", "nests", "--out", "model"
 SCRIPT = """
@@ -78,6 +80,14 @@ def test_no_input_is_overwritten(birds, lincls, refusal, out):
     before = Path(out).read_bytes()
     assert f"would overwrite {out}" in refusal("predict", "model", "birds.csv", "--out", out)
     assert Path(out).read_bytes() == before
+
+
+def test_stdout_is_utf8_whatever_the_code_page(birds, lincls):
+    lincls(*FIT)
+    birds.assign(ring="肩锻").to_csv("new.csv", index=False)
+    env = {"JAX_COMPILATION_CACHE_DIR": "", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    result = CliRunner("cp1252", env).invoke(main, ["predict", "model", "new.csv"])
+    assert result.stdout_bytes.decode().count("肩锻") == 60
 
 
 def test_a_file_that_is_no_model_is_refused(birds, refusal):

@@ -161,6 +161,8 @@ def _readings(
     readings = [None if (c := present(table, cell)) is None else read(c) for cell in cells]
     if (stray := np.array([reading == {} for reading in readings])[codes]).any():
         example = clean(table.cell(name, int(stray.argmax())))[:60]
+        if read is read_date and example.isdigit():
+            kind += " (if it is a spreadsheet's serial number, save the column formatted as dates)"
         raise table.fault(
             name,
             stray,

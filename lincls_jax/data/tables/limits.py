@@ -24,7 +24,7 @@ MAX_COLUMNS = 50_000
 MAX_CATEGORIES = 1000  # of one column, the target included
 
 IN_BLOCKS = (
-    " That is for this computer's memory. From Parquet, `lincls predict` reads a larger table in "
+    " That is what this computer's memory holds. From Parquet, `lincls predict` reads a larger table in "
     "blocks. So does `lincls fit`, without --folds, --report, --solver or the perceptron."
 )
 
@@ -40,6 +40,13 @@ def check_shape(subject: object, rows: int, columns: int, on_disk: bool = False)
         check(subject, rows, MAX_ROWS, "rows", " Each row's label must fit in memory.")
     else:
         check(subject, rows * columns, MAX_CELLS, "cells", IN_BLOCKS)
+
+
+def check_dummies(rows: int, columns: int) -> None:
+    """`rows` are those in memory at once."""
+    subject, way_out = "With a dummy for each category, the table", " Leave out some columns."
+    check(subject, columns, MAX_COLUMNS, "columns", way_out)
+    check(subject, rows * columns, MAX_CELLS, "cells", way_out)
 
 
 def check_unpacked(path: Path, limit: int) -> None:

@@ -30,15 +30,14 @@ def read_parquet(request: Request) -> Table:
         table = Table(
             path, options, dict(zip(fields, columns, strict=True)), np.arange(1, n_rows + 1)
         )
-    saved = (source.schema.pandas_metadata or {}).get("columns", [])
-    declared = {column["field_name"] for column in saved if column["pandas_type"] == "categorical"}
     numbered = [  # These would otherwise pass for numbers.
         name
         for name in fields
-        if fields[name] in declared and any(map(read_number, table.distinct(name)[1]))
+        if fields[name] in source.categorical and any(map(read_number, table.distinct(name)[1]))
     ]
     options = replace(options, categorical=(*options.categorical, *numbered))
-    return replace(table, options=options, decimal=options.decimal or ".")
+    index = [name for name in fields if fields[name] in source.index]
+    return replace(table, options=options, decimal=options.decimal or ".", index=index)
 
 
 @dataclass(frozen=True)

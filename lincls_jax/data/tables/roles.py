@@ -29,11 +29,14 @@ from lincls_jax.errors import InputError
 _SAMPLE = 2000  # different values by which a role is judged
 _HEAD = 100_000  # rows by which text on disk is found to be IDs, which could fill the memory
 _FEW = 20  # this many different values are plausible as labels in a table of any length
+_INDEX = "it is a saved row index"
 _INDEX_NAMES = ("index", "level_0")  # as `reset_index` leaves them
 
 
 def read_feature(table: Table, name: str, exact: bool) -> tuple[Column, pa.ChunkedArray | None]:
     """A column's role, and its values unless it is left out."""
+    if name in table.index:
+        return left_out(name, _INDEX), None
     if not exact and (head := table.text_head(name, _HEAD)) and _starts_with_ids(head, name):
         return left_out(name, f"its first {_HEAD:,} values are all different"), None
     column = Column(name, "category") if exact else _guess(table, name)
@@ -127,7 +130,7 @@ def _number(table: Table, column: Column) -> tuple[Column, pa.ChunkedArray | Non
     if numbers.null_count == len(numbers):
         return left_out(name, "it has no values"), None
     if _is_index(table, name, numbers):
-        return left_out(name, "it is a saved row index"), None
+        return left_out(name, _INDEX), None
     if _counts_rows(numbers):
         table.notices.append(
             f"Column {name!r} counts the rows, and is used as a number. If it is only an ID, give "

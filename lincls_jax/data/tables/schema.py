@@ -73,15 +73,15 @@ class Schema:
 
     def matrix(self, values: Values, categories: Categories = "dummies") -> np.ndarray:
         """A C-ordered float64 matrix, with NaN for a missing cell."""
-        width = len(self._terms(categories))
-        limits.check_shape("With a dummy for each category, the table", len(values), width)
         return _stack(self.encode(values, categories), len(values))
 
     def encode(self, values: Values, categories: Categories = "dummies") -> list[pa.ChunkedArray]:
         """The columns of `matrix`."""
+        terms = self._terms(categories)
+        limits.check_dummies(len(values), len(terms))
         return [
             values[c.name] if level is None else pc.equal(values[c.name], level).cast(pa.uint8())
-            for c, level in self._terms(categories)
+            for c, level in terms
         ]
 
     def frame(self, values: Values) -> pd.DataFrame:

@@ -38,6 +38,7 @@ class Table:
     row_word: str = "row"
     decimal: str | None = "."  # None if the file leaves it open
     notices: list[str] = field(default_factory=list)
+    index: Collection[str] = ()  # the columns that the file declares to be a saved row index
     on_disk: ClassVar[bool] = False
 
     def take(self, keep: np.ndarray) -> "Table":

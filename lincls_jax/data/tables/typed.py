@@ -1,6 +1,7 @@
 """A table's columns in their roles, whether they are held in memory or read again in each pass."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -62,12 +63,13 @@ class Typed:
         return (Typed(table, self.columns) for table in tables)
 
 
+def progress_of(table: Table, unit: str) -> AbstractContextManager[Callable[[int, int], None]]:
+    """Shown only for a table on disk, since any other takes no time."""
+    return progress(unit) if table.on_disk else nullcontext(lambda done, total: None)
+
+
 def checking(table: Table, names: Collection[str]) -> Iterator[str]:
-    """The names, with progress on stderr if reading their columns takes time."""
-    if not table.on_disk:
-        yield from names
-        return
-    with progress("columns checked") as update:
+    with progress_of(table, "columns checked") as update:
         for done, name in enumerate(names, 1):
             yield name
             update(done, len(names))

@@ -77,7 +77,6 @@ def features(estimator: Classifier, schema: Schema, values: Values) -> pd.DataFr
 def lazy_features(schema: Schema, typed: Typed) -> LazyMatrix:
     names = schema.features()
     shape = len(typed.table.rows), len(names)
-    limits.check_shape("With a dummy for each category, the table", *shape, on_disk=True)
 
     def read() -> Iterator[np.ndarray]:
         return matrix_blocks((schema.encode(block.values()) for block in typed.blocks()), shape)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ import pandas as pd
 
 from lincls_jax.data.tables import Column, ReadOptions, Schema, read_for_prediction, read_names
 from lincls_jax.data.tables.spelling import clean, count, label_key
+from lincls_jax.data.tables.typed import progress_of
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import NaiveBayes
 from lincls_jax.models import Model
-from lincls_jax.progress import progress
 from lincls_jax.workflows.load import load
 from lincls_jax.workflows.table import Notify, choice
 
@@ -39,16 +38,15 @@ def predict_table(
     for notice in table.notices:
         notify(notice)
     unseen: defaultdict[str, set[float]] = defaultdict(set)
-    done, on_disk = 0, table.typed.table.on_disk
-    with progress("rows predicted") if on_disk else nullcontext(lambda *_: None) as update:
+    done = 0
+    with progress_of(table.typed.table, "rows predicted") as update:
         for block in table.blocks(len(schema.classes)):
             X = _as_fitted(estimator, choice.features(estimator, schema, block.values), unseen)
             try:
-                yield block.result(_predictions(estimator, X))
-            except InputError as error:
-                raise InputError(
-                    f"After the first {done:,} rows: " * bool(done) + str(error)
-                ) from error
+                predictions = _predictions(estimator, X)
+            except InputError as error:  # It counts rows from the start of the block.
+                raise InputError(f"After row {done:,}: " * bool(done) + str(error)) from error
+            yield block.result(predictions)
             done += len(block.usable)
             update(done, len(table.usable))
     for name, values in unseen.items():

@@ -88,6 +88,11 @@ def test_parquet_and_npz_give_the_clean_result(tmp_path):
     assert_is_the_clean_table(tmp_path / "a.npz")
 
 
+def test_a_named_index_in_parquet_is_no_feature(tmp_path):
+    FRAME.set_axis(pd.Index([7, 3, 9, 1], name="ring")).to_parquet(tmp_path / "a.parquet")
+    assert_is_the_clean_table(tmp_path / "a.parquet")
+
+
 def test_numbered_categories_in_parquet_stay_categories(tmp_path):
     FRAME.assign(site=pd.Categorical([10, 2, 10, 2])).to_parquet(tmp_path / "a.parquet")
     assert load_dataset(tmp_path / "a.parquet", "y").features == ("mass", "site=10")

@@ -52,8 +52,9 @@ def test_columns_are_matched_in_any_order_case_and_spacing(save, schema):
         (NEW, "line 4, column 'site': 'east' was not seen in training"),
         (NEW.replace("east", "west"), "'body_mass' in line 3.*--drop-missing"),
         (NEW.replace(",3,", ",3 lb,"), "'3 lb' is not a number in kg"),
+        (NEW.replace("east", "west").replace("1970-01-02", "25570"), "'25570' .* serial number"),
     ],
-    ids=["column", "category", "cell", "unit"],
+    ids=["column", "category", "cell", "unit", "serial date"],
 )
 def test_what_cannot_be_predicted_is_named(save, schema, text, cause):
     with pytest.raises(InputError, match=cause):
