@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -24,6 +25,8 @@ from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.scores import Output, class_scores
 from lincls_jax.models import Model
 from lincls_jax.rows.threads import blas_for
+
+_MANY_CELLS = 2**21
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -49,7 +52,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     n_features_in_: int
     _takes_sparse = False
-    _takes_hosts = True
+    _spreads_nan = False  # Any cell that is not finite makes `_learn` fail.
     _advice_if_impossible = "Its values are too large for float64."
 
     def _model(self) -> Model:
@@ -89,10 +92,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh. Weights are frequencies: 3 is three copies of the row, and 0 deletes it."""
         with self._draft(fresh=True) as draft:
-            problem = draft._problem(X, y, sample_weight, None)
-            assert problem is not None
-            with blas_for(_side(problem)):
-                draft._learn(problem)
+            draft._take(X, y, sample_weight, None, draft._learn)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -191,23 +191,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "classes must be passed on the first call to partial_fit: list every label."
             )
         with self._draft(fresh=False) as draft:
-            problem = draft._problem(X, y, sample_weight, classes if known is None else known)
-            if problem is not None:
-                with blas_for(_side(problem)):
-                    learn(draft, problem)
+            draft._take(
+                X, y, sample_weight, classes if known is None else known, partial(learn, draft)
+            )
         return self
 
-    def _problem(
-        self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None
-    ) -> Problem | None:
-        """None for a batch of `partial_fit` whose weights are all zero."""
-        hosts = pooling.hosts()
+    def _take(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, learn: Callable[[Problem], None]
+    ) -> None:
         X, table = self._read(X, reset="classes_" not in vars(self))
         pooling.require_same_fit(self, self._features)
-        if hosts.count > 1 and not self._takes_hosts:
-            raise InputError(
-                f"{type(self).__name__} visits one row after another, so processes cannot share it."
-            )
         n_rows, rows = table.shape[0], None
         y, weight = inputs.labels(y, n_rows, self), inputs.weights(sample_weight, n_rows)
         if weight is not None and not weight.all():
@@ -217,14 +210,29 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if classes is not None:
             self.classes_ = classes
         if not len(y):
-            if classes is None or hosts.count > 1:
+            if classes is None or pooling.hosts().count > 1:
                 raise InputError("Every sample_weight is zero, so there are no rows to fit.")
-            return None
-        matrix = self._matrix(table, rows, training=True)
+            return
+        # A pass of its own to look for NaN would add a tenth to a large fit, or double it on disk.
+        later = self._spreads_nan and len(y) * table.shape[1] > _MANY_CELLS and not is_sparse(table)
+        later = later and pooling.hosts().count == 1
+        matrix = table if later else self._matrix(table, rows, training=True)
+        problem = self._problem(matrix, y, weight, classes, inputs.precision(X))
+        try:
+            with blas_for(_side(problem)), np.errstate(invalid="ignore" if later else None):
+                learn(problem)
+        except Exception:
+            if later:
+                require_finite(table, self._features, rows)
+            raise
+
+    def _problem(
+        self, matrix: Matrix, y: np.ndarray, weight: Any, classes: Any, precision: Any
+    ) -> Problem:
+        hosts = pooling.hosts()
         self.classes_, codes = pooling.classes_and_codes(y, classes)
         labels = tuple(self.classes_.tolist())
         require_two_classes(labels)
-        precision = inputs.precision(X)
         if hosts.count > 1:
             precision = hosts.max(np.full(self.n_features_in_, precision))
         intercept = inputs.flag("fit_intercept", getattr(self, "fit_intercept", True))

@@ -20,6 +20,8 @@ from lincls_jax.rows.placement import place
 
 
 class _Covariance(ClosedFormClassifier):
+    _spreads_nan = True
+
     def __init__(self, ddof: int = 0, shrinkage: float | str = 0.0, *, priors: Any = None) -> None:
         self.ddof, self.shrinkage, self.priors = ddof, shrinkage, priors
 

@@ -55,6 +55,8 @@ class LikelihoodClassifier(SolvedClassifier):
         model = self._declared()
         return model is None or model.is_linear
 
+    _spreads_nan = _takes_sparse  # type: ignore[assignment]
+
     def _is_likelihood(self) -> bool:
         model = self._declared()
         return model is None or model.kind != "criterion"
@@ -87,12 +89,12 @@ class LikelihoodClassifier(SolvedClassifier):
         with self._precision(self.model):
             return super()._predict(X, output)
 
-    def _problem(self, *args: Any) -> Problem | None:
+    def _problem(self, *args: Any) -> Problem:
         self._spec_ = self.model
         problem = super()._problem(*args)
         if isinstance(self.model, Model):
             screen(self.model, self.n_features_in_, len(self.classes_))
-        if problem and not problem.fit_intercept and not problem.model.is_linear:
+        if not problem.fit_intercept and not problem.model.is_linear:
             raise InputError(
                 "fit_intercept=False is for a linear score. This model's parameters are its own."
             )

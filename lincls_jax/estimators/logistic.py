@@ -46,7 +46,7 @@ class LogisticRegression(SolvedClassifier):
         self.solver_options, self.errors, self.random_state = solver_options, errors, random_state
 
     _spec_ = "logistic"
-    _takes_sparse = True
+    _takes_sparse = _spreads_nan = True
 
     def _optimize(self, problem: Problem, l2: float) -> Fit:
         if not inputs.flag("firth", self.firth):

@@ -32,6 +32,7 @@ class GaussianNB(ClosedFormClassifier):
     """
 
     _title = "Gaussian naive Bayes"
+    _spreads_nan = True
 
     def __init__(self, ddof: int = 0, shared_variance: bool = False, *, priors: Any = None) -> None:
         self.ddof, self.shared_variance, self.priors = ddof, shared_variance, priors

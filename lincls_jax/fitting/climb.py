@@ -2,23 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.fitting.problem import flatten, unflatten
-from lincls_jax.inference.curvature import Peak, curvature, diagonal_guess, examine, unit_diagonal
+from lincls_jax.inference.curvature import (
+    Curvature,
+    Peak,
+    curvature,
+    examine,
+    unit_diagonal,
+)
 from lincls_jax.inference.firth import Firth
-from lincls_jax.rows import Objective, Point, RowObjective, dot
-from lincls_jax.rows.threads import call_once_compiled, kernel
+from lincls_jax.rows import Objective, Point, RowObjective, full_precision
+from lincls_jax.rows.portable import library, norm
+from lincls_jax.rows.threads import fetch, kernel
 from lincls_jax.solvers import BFGS, DampedNewton, Solution, Solver, Status, finish
 from lincls_jax.solvers.loop import Run, drive
-from lincls_jax.solvers.solver import flat, fused, moved, shaped
+from lincls_jax.solvers.solver import flat
 
 T = TypeVar("T")
 TOL = 1e-10  # The gradient at which Newton's method stops.
@@ -34,22 +40,26 @@ class Climb(NamedTuple):
         return bool(self.peak.status == Status.CONVERGED)
 
 
-class Pilot(NamedTuple):
-    """What a subsample says of the curvature."""
+class Seed(NamedTuple):
+    """What a Hessian from elsewhere tells BFGS."""
 
-    whitener: Array
-    guess: Array  # Of (−H)⁻¹.
-    diagonal: bool = False  # The guess takes the columns to be uncorrelated.
+    whitener: Any  # It measures the gradient.
+    guess: Any  # Of (−H)⁻¹.
 
 
 def driven(f: Callable[..., T]) -> Callable[..., T]:
     """`f(objective, ...)` as one compiled call, or from Python if the rows are streamed."""
-    jitted = kernel(f)
+
+    def precisely(*args: Any) -> T:
+        with full_precision():
+            return f(*args)
+
+    jitted = kernel(wraps(f)(precisely))
 
     def call(objective: Objective, *args: Any) -> T:
         if objective.streamed:
-            return jax.device_get(f(objective, *args))
-        return jax.device_get(call_once_compiled(jitted, objective, *args))
+            return jax.tree.map(np.asarray, f(objective, *args))
+        return fetch(jitted, objective, *args)
 
     return call
 
@@ -63,7 +73,7 @@ def newton(objective: Objective, start: Params, steps: int, tol: float) -> Climb
 @driven
 def quasi_newton(objective: RowObjective, start: Params, steps: int, tol: float) -> Climb:
     """For many parameters, where one Hessian costs as much as dozens of gradients."""
-    solution = seeded_bfgs(objective, start, objective.hessian(start), tol, steps=2 * steps)
+    solution = seeded_bfgs(objective, start, seed_at(objective, start), 2 * steps, tol).solution()
     return Climb(solution, examine(objective, solution.params))
 
 
@@ -100,75 +110,28 @@ def off_saddle(objective: Objective, climb: Climb) -> Climb:
 
 
 def seeded_bfgs(
-    objective: RowObjective,
-    start: Params,
-    hessian: Array,
-    tol: float,
-    firth: bool = False,
-    steps: int = 30,
-) -> Solution:
-    """A few steps of BFGS from an approximate Hessian, which also measures the gradient."""
-    whitener, guess = _factors(hessian)
-    objective = _measured_by(whitener, objective)
-    return finish(Firth(objective) if firth else objective, BFGS(guess), start, steps, tol)
+    objective: RowObjective, start: Params, seed: Seed, steps: int, tol: float, firth: bool = False
+) -> Run:
+    objective = replace(objective, measure=Partial(_larger, seed.whitener, objective.measure))
+    return drive(Firth(objective) if firth else objective, BFGS(seed.guess), start, steps, tol)
 
 
-def _polish(
-    objective: RowObjective, start: Params, pilot: Pilot, tol: float, exact: bool
-) -> tuple[Solution, Scalar]:
-    """BFGS on all rows from a subsample's Hessian, then one last step and its length.
-
-    That step is not evaluated. It is Newton's if `exact`, and otherwise BFGS's next.
-    """
-    end = drive(_measured_by(pilot.whitener, objective), BFGS(pilot.guess), start, 40, tol)
-    inverse = _factors(objective.hessian(end.here.params))[1] if exact else end.state
-    return _last_step(end._replace(state=inverse))
+def seed_at(objective: RowObjective, params: Params) -> Seed:
+    whitener = bend(objective.hessian(params)).whitener
+    return Seed(whitener, whitener.T @ whitener)
 
 
-polish = driven(partial(_polish, exact=False))
-polish_exactly = driven(partial(_polish, exact=True))
-
-
-def pilot(peak: Peak, n_rows: int, one_score: bool) -> Pilot:
-    whitener = peak.curvature.whitener
-    if len(whitener) < MANY:
-        return Pilot(whitener, whitener.T @ whitener)
-    guess, plausible = jax.device_get(_guess(peak.hessian, whitener, n_rows, one_score))
-    return Pilot(whitener, guess, bool(plausible))
-
-
-@fused
-def _guess(hessian: Array, whitener: Array, n_rows: int, one_score: bool) -> tuple[Array, Scalar]:
-    diagonal, plausible = diagonal_guess(hessian, n_rows)
-    chosen = plausible & one_score
-    return jnp.where(chosen, diagonal, dot(whitener.T, whitener)), chosen
-
-
-def better_pilot(objective: RowObjective, params: Params) -> Pilot:
-    return Pilot(*_factors_at(objective, params))
-
-
-@driven
-def _factors_at(objective: RowObjective, params: Params) -> tuple[Array, Array]:
-    return _factors(objective.hessian(params))
-
-
-@fused
-def _last_step(end: Run) -> tuple[Solution, Scalar]:
-    params, value, gradient = end.here
-    step = dot(end.state, flat(gradient))
-    onward = moved(params, 1, shaped(step, params))
-    gain = step @ flat(gradient) / 2
-    return end.solution()._replace(params=onward, value=value + gain), abs(step).max()
-
-
-def _measured_by(whitener: Array, objective: RowObjective) -> RowObjective:
-    return replace(objective, measure=Partial(_larger, whitener, objective.measure))
+def bend(hessian: Array) -> Curvature:
+    """`curvature`, in NumPy if the Hessian is."""
+    found = curvature(hessian)
+    return jax.device_get(found) if library(hessian) is np else found
 
 
 @driven
 def firth_round(objective: RowObjective, start: Params) -> Solution:
-    return seeded_bfgs(objective, start, objective.hessian(start), 1e-11, firth=True)
+    return seeded_bfgs(
+        objective, start, seed_at(objective, start), 30, 1e-11, firth=True
+    ).solution()
 
 
 @driven
@@ -187,12 +150,6 @@ def value_and_hessian(objective: Objective, params: Params) -> tuple[Scalar, Arr
     return objective.value_and_grad(params)[0], objective.hessian(params)
 
 
-@fused
-def _factors(hessian: Array) -> tuple[Array, Array]:
-    whitener = curvature(hessian).whitener
-    return whitener, dot(whitener.T, whitener)
-
-
 def _larger(whitener: Array, ruler: Partial, gradient: Params) -> Scalar:
     """Newton's decrement; or the plain size, in case the Hessian overstates the curvature."""
-    return jnp.maximum(jnp.linalg.norm(dot(whitener, flat(gradient))), ruler(gradient) / 10)
+    return library(gradient).maximum(norm(whitener @ flat(gradient)), ruler(gradient) / 10)

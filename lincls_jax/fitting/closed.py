@@ -14,6 +14,7 @@ from lincls_jax.models import Model
 from lincls_jax.models.gaussian import automatic_shrinkage
 from lincls_jax.rows import full_precision
 from lincls_jax.rows.moments import Moments, is_rounding
+from lincls_jax.rows.threads import fetch
 from lincls_jax.solvers import Status
 
 
@@ -42,7 +43,7 @@ def fit_closed_form(
         )
         _require_freedom(moments, options["ddof"], pooled)
     if isinstance(statistics, Moments):
-        summary = jax.device_get(_summary(statistics))
+        summary = fetch(_summary, statistics)
         _require_representable(problem, statistics, summary["variance"])
         constant = is_rounding(summary["variance"], summary["center"])
         left_out = {int(j): () for j in np.flatnonzero(constant)}
@@ -53,7 +54,7 @@ def fit_closed_form(
                 left_out = _redundant(problem, statistics, summary)
                 _require_invertible(problem, statistics, left_out)
             options["kept"] = ~np.isin(np.arange(len(problem.features)), list(left_out))
-    params, total, weight = jax.device_get(_estimate(problem.model, statistics, priors, options))
+    params, total, weight = fetch(_estimate, problem.model, statistics, priors, options)
     return Fit(params, Status.CONVERGED, float(total), float(total / weight), left_out=left_out)
 
 

@@ -29,8 +29,10 @@ class Frame:
     spread: np.ndarray | None = None  # Each new column's root mean square, roughly.
     left_out: Dependencies = field(default_factory=dict)
 
-    def objective(self, problem: Problem) -> RowObjective:
-        rows = problem.stream.in_basis(self.basis).whole
+    def objective(self, problem: Problem, streamed: bool = False) -> RowObjective:
+        """`streamed` asks for loops in Python, which compile less, even if the rows are few."""
+        rows = problem.stream.in_basis(self.basis)
+        rows = rows if streamed else rows.whole
         ruler = Partial(norm) if self.spread is None else Partial(scaled_norm, self.spread)
         return RowObjective(problem.model, rows, self.penalty, problem.total_weight, ruler)
 

@@ -1,7 +1,8 @@
 """Fitting by a solver that the user names: the textbook's steps, on the columns as given."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from lincls_jax.rows import Rows, Summable
 from lincls_jax.rows.blocks import padded_size
 from lincls_jax.rows.shards import Shards
 from lincls_jax.rows.source import Held
+from lincls_jax.rows.threads import fetch
 from lincls_jax.solvers import (
     BFGS,
     DampedNewton,
@@ -37,8 +39,8 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
     model = problem.model
     if isinstance(solver, Newton | DampedNewton | FixedHessian | BFGS):
         require_room("This solver", problem.n_params, LARGEST_MATRIX, "Use 'lbfgs' or 'auto'.")
-    solution, params, log_likelihood = jax.device_get(
-        _run(model, _traceable(problem, solver), l2, solver, problem.start, steps, tol)
+    solution, params, log_likelihood = fetch(
+        _run(steps), model, _traceable(problem, solver), l2, solver, problem.start, tol
     )
     require_finite_start(problem, solution)
     fit = Fit(
@@ -79,13 +81,17 @@ def padded_rows(problem: Problem) -> Rows:
     return Rows.padded(np.asarray(problem.X, float), problem.y, weight, padded_size(len(weight)))
 
 
-@partial(jax.jit, static_argnames="steps")
-def _run(
-    model: Model, rows: Summable, l2: Scalar, solver: Solver, start: Params, steps: int, tol: Scalar
-) -> tuple[Solution, Params, Scalar]:
-    objective = over_rows(model, rows, l2)
-    solution = run(objective, solver, start, steps, tol)
-    return solution, model.constrained(solution.params), objective.log_likelihood(solution.params)
+@lru_cache(maxsize=64)
+def _run(steps: int) -> Any:
+    @jax.jit
+    def solve(
+        model: Model, rows: Summable, l2: Scalar, solver: Solver, start: Params, tol: Scalar
+    ) -> tuple[Solution, Params, Scalar]:
+        objective = over_rows(model, rows, l2)
+        end = run(objective, solver, start, steps, tol)
+        return end, model.constrained(end.params), objective.log_likelihood(end.params)
+
+    return solve
 
 
 def _judged(problem: Problem, l2: float, fit: Fit, free: Params) -> Fit:

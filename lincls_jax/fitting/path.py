@@ -16,7 +16,7 @@ from lincls_jax.inference.curvature import curvature
 from lincls_jax.rows import RowObjective, dot
 from lincls_jax.rows.basis import ridge
 from lincls_jax.rows.blocks import one_by_one
-from lincls_jax.rows.threads import call_once_compiled, kernel
+from lincls_jax.rows.threads import fetch, kernel
 from lincls_jax.solvers import BFGS, Solution, Status, finish
 
 
@@ -31,7 +31,7 @@ def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
     start = frame.basis.from_user(fit_auto(problem, middle).params)
     frames = [frame.with_l2(l2) for l2 in penalties]
     factors = np.array([each.penalty.args[0] for each in frames])
-    solutions = jax.device_get(call_once_compiled(_together, objective, start, factors))
+    solutions = fetch(_together, objective, start, factors)
     fits = []
     for i, (l2, each) in enumerate(zip(penalties, frames, strict=True)):
         solution = jax.tree.map(lambda a, i=i: a[i], solutions)

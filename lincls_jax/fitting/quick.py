@@ -1,58 +1,69 @@
-"""The quick way to an optimum: solve a subsample, whose Hessian then seeds BFGS on all rows.
+"""The quick way to an optimum: BFGS on all rows, seeded by the fit of a subsample."""
 
-Rows that have a unique maximum still have one when more are added. So a subsample that finds one
-rules out separation and redundant columns, and convergence is still judged on every row.
-"""
+from functools import partial
 
+from lincls_jax.aliases import Params, Scalar
 from lincls_jax.fitting import climb
-from lincls_jax.fitting.climb import Climb
+from lincls_jax.fitting.climb import Seed, driven
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.outcome import as_fit, from_climb
+from lincls_jax.fitting.pilot import COLLINEAR, Pilot, fit_pilot
 from lincls_jax.fitting.problem import Fit, Problem
-from lincls_jax.fitting.subsample import subsample
-from lincls_jax.solvers import Status
-
-_COLLINEAR = 1e6  # A variance inflated this much may hide a redundant column.
+from lincls_jax.rows import RowObjective
+from lincls_jax.rows.portable import flat, shaped
+from lincls_jax.solvers import Solution, Status
+from lincls_jax.solvers.solver import moved
 
 
 def fit_quickly(problem: Problem, frame: Frame) -> Fit | None:
-    """None on any doubt."""
-    n, p, n_params = problem.n_rows, len(problem.features), problem.n_params
+    """None on any doubt. Convergence is judged on every row."""
+    n, n_params = problem.n_rows, problem.n_params
     # Eight rows a parameter are rarely separable. More are taken while their Hessian is cheap.
-    size = max(1000, 8 * n_params, min(n // 16, 10**9 // n_params**2, 15_000))
-    for rows in size, 4 * size:
-        pilot = subsample(problem, rows, frame) if n > 3 * rows else problem
-        found = _climb(pilot, frame, 1e-7 if pilot is problem else 1e-3)
-        if found.at_maximum or pilot is problem:
-            break
-    if not (found.at_maximum and found.peak.curvature.inflation < _COLLINEAR):
+    least = max(1000, 8 * n_params, min(n // 16, 10**9 // n_params**2, 15_000))
+    for size in least, 4 * least:
+        if n <= 3 * size:
+            return _directly(problem, frame)
+        if pilot := fit_pilot(problem, frame, size):
+            return _from_pilot(problem, frame, pilot)
+    return None
+
+
+def _directly(problem: Problem, frame: Frame) -> Fit | None:
+    objective, many = frame.objective(problem), problem.n_params >= climb.MANY
+    solver = climb.quasi_newton if many and problem.model.concave else climb.newton
+    found = solver(objective, problem.start, 40, 1e-7)
+    if not (found.at_maximum and found.peak.curvature.inflation < COLLINEAR):
         return None
-    objective = frame.objective(problem)
-    if pilot is problem:
-        return from_climb(problem, frame, climb.settle(objective, found, 1))
-    # An exact last step gives ten digits. Where it is dear, we stop at a gap of about 1e-13.
-    exact = n * p <= 2e7 and n * n_params**2 <= 1e9
-    polish, tol = (climb.polish_exactly, 1e-5) if exact else (climb.polish, 3e-6)
-    seen = climb.pilot(found.peak, pilot.n_rows, _has_one_score(problem))
-    if pilot.n_rows < 30 * n_params < n / 4 and not seen.diagonal:
-        # Each step of BFGS gains a factor of √(rows / parameters), and one Hessian is affordable.
-        more = frame.objective(subsample(problem, 30 * n_params, frame))
-        seen = climb.better_pilot(more, found.peak.params)
-    tol *= min(1, abs(2 * float(found.solution.value)) ** 0.5)
-    solution, stride = polish(objective, found.peak.params, seen, tol)
+    return from_climb(problem, frame, climb.settle(objective, found, 1))
+
+
+def _from_pilot(problem: Problem, frame: Frame, pilot: Pilot) -> Fit | None:
+    n, objective = problem.n_rows, frame.objective(problem)
+    # An exact last step gives nine digits. Where it is dear, we stop at a gap of about 1e-12.
+    exact = n * len(problem.features) <= 2e7 and n * problem.n_params**2 <= 1e9
+    polish, tol = (_polish_exactly, 5e-5) if exact else (_polish_roughly, 1e-5)
+    tol *= min(1, abs(2 * float(pilot.value)) ** 0.5)
+    solution, stride = polish(objective, pilot.params, pilot.seed, tol)
     weakly_curved = stride > 20 * tol
     if solution.status == Status.CONVERGED and weakly_curved:
-        solution, stride = polish(objective, solution.params, seen, tol / 1000)
+        solution, stride = polish(objective, solution.params, pilot.seed, tol / 1000)
     arrived = solution.status == Status.CONVERGED and stride < 1e-3
     return as_fit(problem, frame, solution) if arrived else None
 
 
-def _has_one_score(problem: Problem) -> bool:
-    return problem.fit_intercept and problem.start.coef.ndim == 1 and problem.start.extra is None
+def _polish(
+    objective: RowObjective, start: Params, seed: Seed, tol: float, exact: bool
+) -> tuple[Solution, Scalar]:
+    """BFGS, then one last step and its length.
+
+    That step is not evaluated. It is Newton's if `exact`, and otherwise BFGS's next.
+    """
+    end = climb.seeded_bfgs(objective, start, seed, 40, tol)
+    params, value, gradient = end.here
+    step = (climb.seed_at(objective, params).guess if exact else end.state) @ flat(gradient)
+    onward, gain = moved(params, 1, shaped(step, params)), step @ flat(gradient) / 2
+    return end.solution()._replace(params=onward, value=value + gain), abs(step).max()
 
 
-def _climb(problem: Problem, frame: Frame, tol: float) -> Climb:
-    many = problem.n_params >= climb.MANY and problem.model.concave
-    return (climb.quasi_newton if many else climb.newton)(
-        frame.objective(problem), problem.start, 40, tol
-    )
+_polish_roughly = driven(partial(_polish, exact=False))
+_polish_exactly = driven(partial(_polish, exact=True))

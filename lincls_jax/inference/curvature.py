@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from lincls_jax.aliases import Array, Params, Scalar
@@ -51,24 +52,23 @@ def curvature(hessian: Array) -> Curvature:
     )
 
 
-def diagonal_guess(hessian: Array, n_rows: Scalar) -> tuple[Array, Scalar]:
-    """(−H)⁻¹ if the columns were uncorrelated; and whether H, from `n_rows` rows, allows that.
+def diagonal_guess(hessian: np.ndarray, n_rows: int) -> np.ndarray | None:
+    """(−H)⁻¹ for uncorrelated columns, if H, from `n_rows` rows, allows that they are.
 
     Sampling gives each correlation a variance of about 1/n. If that is all there is, ignoring them
     is the better estimate. The first parameter is an intercept, which takes up the columns' means.
     """
-    means = hessian[0, 1:] / hessian[0, 0]
-    centred, p = hessian[1:, 1:] - jnp.outer(means, hessian[0, 1:]), len(means)
-    correlations = unit_diagonal(centred)[0] - jnp.eye(p)
-    plausible = ((correlations**2).sum() < 2 * p * (p - 1) / n_rows) & (
-        abs(correlations).max() < 0.3
-    )
-    inverse = -1 / centred.diagonal()
-    edge = -means * inverse
-    corner = -1 / hessian[0, 0] - means @ edge
-    return jnp.block(
-        [[corner[None, None], edge[None]], [edge[:, None], jnp.diag(inverse)]]
-    ), plausible
+    with np.errstate(all="ignore"):
+        means, p = hessian[0, 1:] / hessian[0, 0], len(hessian) - 1
+        centred = hessian[1:, 1:] - np.outer(means, hessian[0, 1:])
+        inverse = -1 / centred.diagonal()
+        squares = centred**2 * np.outer(inverse, inverse)
+    np.fill_diagonal(squares, 0)
+    if not (squares.sum() < 2 * p * (p - 1) / n_rows and squares.max() < 0.1):
+        return None
+    guess = np.diag(np.r_[means**2 @ inverse - 1 / hessian[0, 0], inverse])
+    guess[0, 1:] = guess[1:, 0] = -means * inverse
+    return guess
 
 
 def examine(objective: Objective, params: Params) -> Peak:

@@ -68,6 +68,14 @@ def _row_hessians(block: Rows, log_prob: LogProb, params: Linear) -> Array:
     return jax.vmap(row_hessian)(score(params, block.X), block.y) * block.weight[:, None, None]
 
 
+def change(block: Rows, log_prob: LogProb, before: Linear, after: Linear) -> Scalar:
+    """The most that any row's score moves, or that its curvature changes as a fraction."""
+    D, later = (_row_hessians(block, log_prob, params) for params in (before, after))
+    bent = abs(later - D).sum((1, 2)) / (abs(D).sum((1, 2)) + jnp.finfo(D.dtype).tiny)
+    moved = abs(score(after, block.X) - score(before, block.X))
+    return jnp.nan_to_num(jnp.maximum(bent.max(), moved.max()), nan=jnp.inf)
+
+
 def column_hessians(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Array, Array, Array]:
     """Σ D, and Σ x D and Σ x² D for each column: the Hessian without its pairs of columns."""
     D = _row_hessians(block, log_prob, params)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.tree import static
 from jax.tree_util import Partial
@@ -16,6 +17,7 @@ from lincls_jax.rows import linear
 from lincls_jax.rows.basis import times
 from lincls_jax.rows.blocks import Products, Rows, Summable, full_precision
 from lincls_jax.rows.moments import column_moments
+from lincls_jax.rows.portable import norm as norm
 from lincls_jax.rows.source import Source
 
 
@@ -135,22 +137,30 @@ class RowObjective(Objective):
 
     def value_and_grad(self, params: Params) -> tuple[Scalar, Params]:
         summed = self._sum(_value_and_grad, params)
-        return _penalized(jax.value_and_grad, summed, self.penalty, params, self.total_weight)
+        return self._less_penalty(jax.value_and_grad, summed, params)
 
     def hessian(self, params: Params) -> Array:
         summed = self.rows.reduce(
             block_hessian, self.model, params, long=is_wide(self.model, params)
         )
-        return _penalized(_flat_hessian, summed, self.penalty, params, self.total_weight)
+        return self._less_penalty(_flat_hessian, summed, params)
 
     def hvp(self, params: Params, vector: Params) -> Params:
         summed = self._sum(_hvp, params, vector)
-        return _penalized(_hvp_of, summed, self.penalty, (params, vector), self.total_weight)
+        return self._less_penalty(_hvp_of, summed, (params, vector))
 
     def column_hessians(self, params: linear.Linear) -> tuple[Array, Array, Array]:
         """As `linear.column_hessians`, under a penalty whose Hessian is diagonal."""
         summed = self._sum(_column_hessians, params)
-        return _penalized(_diagonal_of, summed, self.penalty, params, self.total_weight)
+        return self._less_penalty(_diagonal_of, summed, params)
+
+    def change(self, before: linear.Linear, after: linear.Linear) -> Scalar:
+        """As `linear.change`."""
+        return self.rows.reduce(_change, self.model, before, after, combine=jnp.maximum)
+
+    def _less_penalty(self, derivative: Any, summed: Any, params: Params) -> Any:
+        result = _penalized(derivative, summed, self.penalty, params, self.total_weight)
+        return jax.tree.map(np.asarray, result) if self.streamed else result
 
     def _sum(self, f: Callable[..., Any], *args: Any) -> Any:
         return self.rows.reduce(Products(f) if self.model.is_linear else f, self.model, *args)
@@ -166,10 +176,6 @@ def _penalized(
 def is_wide(model: Likelihood, params: Params) -> bool:
     """Whether a block's Hessian is large beside the block, and one matrix product of it."""
     return model.is_linear and params.coef.ndim == 1 and len(params.coef) > 64
-
-
-def norm(tree: Params) -> Scalar:
-    return jnp.sqrt(sum((leaf**2).sum() for leaf in jax.tree.leaves(tree)))
 
 
 def scaled_norm(scale: Array, gradient: linear.Linear) -> Scalar:
@@ -228,6 +234,10 @@ def _hvp(block: Rows, model: Likelihood, params: Params, vector: Params) -> Para
 
 def _column_hessians(block: Rows, model: Likelihood, params: Params) -> tuple[Array, ...]:
     return linear.column_hessians(block, model.of_score, params)
+
+
+def _change(block: Rows, model: Likelihood, before: Params, after: Params) -> Scalar:
+    return linear.change(block, model.of_score, before, after)
 
 
 def block_hessian(block: Rows, model: Likelihood, params: Params) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from lincls_jax.aliases import Array
 from lincls_jax.rows.basis import Basis
 from lincls_jax.rows.blocks import Summable, add, full_precision
-from lincls_jax.rows.threads import call_once_compiled, kernel
+from lincls_jax.rows.threads import fetch, kernel
 
 T = TypeVar("T")
 
@@ -27,13 +27,13 @@ class Job:
     long: bool = False
 
     def total(self, rows: Summable, args: Any) -> Any:
-        return _fetch(_total, self, rows, args)
+        return fetch(_total, self, rows, args)
 
     def each(self, rows: Any, args: Any) -> np.ndarray:
-        return _fetch(_each, self, rows, args)
+        return fetch(_each, self, rows, args)
 
     def join(self, totals: Iterable[T]) -> T:
-        return reduce(_add if self.combine is add else partial(_fetch, _combine, self), totals)
+        return reduce(_add if self.combine is add else partial(fetch, _combine, self), totals)
 
 
 class Source:
@@ -82,11 +82,6 @@ class Held(Source):
     def map(self, f: Callable[..., Array], *args: Any) -> np.ndarray:
         rows = self.whole
         return rows.without_padding(Job(f).each(rows, args))
-
-
-def _fetch(jitted: Any, *args: Any) -> Any:
-    with jax.enable_x64():
-        return jax.tree.map(np.asarray, call_once_compiled(jitted, *args))
 
 
 def _add(a: T, b: T) -> T:

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 S = TypeVar("S")
@@ -25,8 +26,10 @@ def n_workers() -> int:
 def in_parallel(f: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
     """f of each item, in order and in float64. Work not yet started is dropped on an error."""
 
+    device = jax.default_device.value
+
     def call(item: S) -> T:
-        with jax.enable_x64():  # The setting belongs to a thread.
+        with jax.enable_x64(), jax.default_device(device):  # Both settings belong to a thread.
             return f(item)
 
     if min(len(items), n_workers()) <= 1:
@@ -104,7 +107,19 @@ def call_once_compiled(jitted: Any, *args: Any) -> Any:
     return jitted(*args)
 
 
-_lookup = threading.Lock()
+def fetch(jitted: Any, *args: Any) -> Any:
+    """`call_once_compiled`, in float64, with the result in NumPy."""
+    # Calls from two threads could reach the devices in different orders, and wait for each other.
+    with jax.enable_x64(), _in_turn if _spans_devices(args) else nullcontext():
+        return jax.tree.map(np.asarray, call_once_compiled(jitted, *args))
+
+
+def _spans_devices(args: Any) -> bool:
+    arrays = (leaf for leaf in jax.tree.leaves(args) if isinstance(leaf, jax.Array))
+    return jax.device_count() > 1 and any(len(array.devices()) > 1 for array in arrays)
+
+
+_lookup, _in_turn = threading.Lock(), threading.Lock()
 
 
 @lru_cache(maxsize=512)

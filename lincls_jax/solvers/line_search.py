@@ -11,7 +11,8 @@ from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.solvers.solver import flat, fused, moved, repeat
+from lincls_jax.rows.portable import library, portable
+from lincls_jax.solvers.solver import flat, moved, repeat
 
 Rule = Callable[[Objective, Point, Params], tuple[Scalar, Point]]
 
@@ -45,14 +46,14 @@ def backtrack(objective: Objective, here: Point, direction: Params) -> tuple[Sca
     return repeat(objective, lambda trial: _too_long(here, direction, *trial), halve, start)
 
 
-@fused
+@portable
 def _too_long(here: Point, direction: Params, length: Scalar, there: Point) -> Scalar:
     """Armijo's test. Where rounding hides the gain, the slope at the new point decides instead."""
     eps = jnp.finfo(here.value.dtype).eps
     slope, new_slope = (flat(p.gradient) @ flat(direction) for p in (here, there))
     gain = there.value - here.value
     unseen = (gain >= -(eps**0.6) * abs(here.value)) & (new_slope >= -0.8 * slope)
-    enough = ((gain >= 1e-4 * length * slope) | unseen) & jnp.isfinite(new_slope)
+    enough = ((gain >= 1e-4 * length * slope) | unseen) & library(there).isfinite(new_slope)
     return (length > 1) | (~enough & (slope > 0) & (length > eps))
 
 

@@ -8,7 +8,8 @@ from jax import lax
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point, full_precision
-from lincls_jax.solvers.solver import Solver, State, fused, repeat
+from lincls_jax.rows.portable import library, portable
+from lincls_jax.solvers.solver import Solver, State, repeat
 from lincls_jax.solvers.stopping import Status, conclude, judge
 
 
@@ -43,14 +44,14 @@ def advance(objective: Objective, solver: Solver, run: Run, t: Scalar, tol: Scal
     return Run(here, state, status, steps)
 
 
-@fused
+@portable
 def _settle(ruler: Any, run: Run, there: Point, tol: Scalar) -> tuple[Point, Scalar, Scalar]:
-    going = run.status == Status.MAX_STEPS.value
-    status = jnp.where(going, judge(ruler, there, tol), run.status)
+    xp, going = library(there), run.status == Status.MAX_STEPS.value
+    status = xp.where(going, judge(ruler, there, tol), run.status)
     taken = going & (status != Status.DIVERGED.value)
     # With no gradient, a stopped run's line search ends at once instead of holding up its batch.
-    frozen = run.here._replace(gradient=jax.tree.map(jnp.zeros_like, run.here.gradient))
-    here = jax.tree.map(lambda a, b: jnp.where(taken, a, b), there, frozen)
+    frozen = run.here._replace(gradient=jax.tree.map(xp.zeros_like, run.here.gradient))
+    here = jax.tree.map(lambda a, b: xp.where(taken, a, b), there, frozen)
     return here, status, run.steps + taken
 
 
@@ -79,7 +80,7 @@ def finish(
     return drive(objective, solver, params, steps, tol).solution()
 
 
-@fused
+@portable
 def _unfinished(status: Scalar, taken: Scalar, steps: Scalar) -> Scalar:
     return (status == Status.MAX_STEPS.value) & (taken < steps)
 

@@ -6,10 +6,12 @@ from typing import Any, ClassVar, TypeVar
 
 import jax
 from jax import lax
-from jax.flatten_util import ravel_pytree
 
-from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
+from lincls_jax.rows.portable import flat as flat
+from lincls_jax.rows.portable import portable
+from lincls_jax.rows.portable import shaped as shaped
 from lincls_jax.solvers.stopping import Status
 
 State = Any
@@ -45,15 +47,7 @@ def repeat(objective: Objective, while_: Callable[[T], Scalar], body: Callable[[
     return x
 
 
-@fused
+@portable
 def moved(params: Params, length: Scalar, direction: Params) -> Params:
     """θ + length × direction, in θ's type."""
     return jax.tree.map(lambda p, d: (p + length * d).astype(p.dtype), params, direction)
-
-
-def flat(tree: Params) -> Array:
-    return ravel_pytree(tree)[0]
-
-
-def shaped(vector: Array, like: Params) -> Params:
-    return ravel_pytree(like)[1](vector)

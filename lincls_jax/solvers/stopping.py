@@ -4,15 +4,13 @@ A falling objective is no reason to stop. On separable data, large steps fall fi
 """
 
 from enum import IntEnum
-from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Scalar
 from lincls_jax.rows import Point
-from lincls_jax.rows.objective import norm
+from lincls_jax.rows.portable import library, norm, portable
 
 
 class Status(IntEnum):
@@ -33,24 +31,25 @@ def default_tol(dtype: jnp.dtype) -> float:
     return 1e-10 if jnp.finfo(dtype).bits == 64 else 1e-5
 
 
-@partial(jax.jit, inline=True)
+@portable
 def judge(ruler: Partial, point: Point, tol: Scalar | None) -> Scalar:
     """Whether to stop at this point, and why. Without a tolerance, only finiteness is judged."""
     steepness = norm(point.gradient) if tol is None else ruler(point.gradient)
     small = tol is not None and steepness < tol
-    status = jnp.where(small, Status.CONVERGED.value, Status.MAX_STEPS.value)
-    return jnp.where(jnp.isfinite(point.value + steepness), status, Status.DIVERGED.value)
+    xp = library(point, steepness)
+    status = xp.where(small, Status.CONVERGED.value, Status.MAX_STEPS.value)
+    return xp.where(xp.isfinite(point.value + steepness), status, Status.DIVERGED.value)
 
 
-@partial(jax.jit, static_argnames=("smooth", "breakdown"), inline=True)
 def conclude(
     status: Scalar, first: Scalar, last: Scalar, smooth: bool, breakdown: Status
 ) -> Scalar:
     """The status of a finished run. One that ended worse than it began has diverged."""
-    broke = (status == Status.DIVERGED.value) & jnp.isfinite(first)
-    status = jnp.where(broke, breakdown.value, status)
+    xp = library(status, last)
+    broke = (status == Status.DIVERGED.value) & xp.isfinite(first)
+    status = xp.where(broke, breakdown.value, status)
     if not smooth:
         # The perceptron's criterion is highest at θ = 0, where it starts, so every run ends lower.
         return status
-    rounding = 1000 * jnp.finfo(last.dtype).eps * abs(first)
-    return jnp.where(last < first - rounding, Status.DIVERGED.value, status)
+    rounding = 1000 * jnp.finfo(last.dtype).eps * abs(xp.nan_to_num(first))
+    return xp.where(last < first - rounding, Status.DIVERGED.value, status)

@@ -1,0 +1,86 @@
+"""The fit of a subsample, which tells the fit of all rows where to start and how the surface bends.
+
+Rows that have a unique maximum still have one when more are added. So a subsample that finds one
+rules out separation and redundant columns.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lincls_jax.aliases import Params, Scalar
+from lincls_jax.fitting import climb
+from lincls_jax.fitting.climb import MANY, Seed, driven
+from lincls_jax.fitting.frame import Frame
+from lincls_jax.fitting.problem import Problem
+from lincls_jax.fitting.subsample import subsample
+from lincls_jax.inference.curvature import Curvature, diagonal_guess
+from lincls_jax.rows import RowObjective
+from lincls_jax.rows.portable import flat, shaped
+from lincls_jax.solvers.solver import moved
+
+COLLINEAR = 1e6  # A variance inflated this much may hide a redundant column.
+_TOL = 1e-3
+
+
+class Pilot(NamedTuple):
+    params: Params
+    value: Scalar
+    seed: Seed
+
+
+class _End(NamedTuple):
+    params: Params
+    value: Scalar
+    hessian: Any
+    curvature: Curvature
+    at_maximum: Scalar
+
+
+def fit_pilot(problem: Problem, frame: Frame, size: int) -> Pilot | None:
+    """None unless about `size` rows have a clear maximum."""
+    rows, streamed = subsample(problem, size, frame), problem.stream.whole is problem.stream
+    if problem.model.concave and (streamed or problem.n_params >= MANY):
+        hessian = _hessian(frame.objective(rows, streamed), problem.start)
+        seed = _seed(rows, hessian, climb.bend(hessian))
+        # Each step on all rows gains a factor of √(rows / parameters), and one Hessian is affordable.
+        if size < 30 * problem.n_params < problem.n_rows / 4 and _diagonal(rows, hessian) is None:
+            rows = subsample(problem, 30 * problem.n_params, frame)
+        end = _by_bfgs(frame.objective(rows, streamed), problem.start, seed)
+    else:
+        found = climb.newton(frame.objective(rows, streamed), problem.start, 40, _TOL)
+        peak = found.peak
+        end = _End(
+            peak.params, found.solution.value, peak.hessian, peak.curvature, found.at_maximum
+        )
+    if not (end.at_maximum and end.curvature.inflation < COLLINEAR):
+        return None
+    return Pilot(end.params, end.value, _seed(rows, end.hessian, end.curvature))
+
+
+@driven
+def _hessian(objective: RowObjective, params: Params) -> Any:
+    return objective.hessian(params)
+
+
+@driven
+def _by_bfgs(objective: RowObjective, start: Params, seed: Seed) -> _End:
+    """As `examine`, but a look at the rows stands in for its second Hessian.
+
+    On an endless slope, Newton's step moves the scores of the separated rows by about 1.
+    """
+    params, value, gradient = climb.seeded_bfgs(objective, start, seed, 80, _TOL).here
+    bend = climb.bend(hessian := objective.hessian(params))
+    step = bend.whitener.T @ (bend.whitener @ flat(gradient))
+    onward = moved(params, 1, shaped(step, params))
+    return _End(onward, value, hessian, bend, objective.change(params, onward) < 0.3)
+
+
+def _seed(rows: Problem, hessian: np.ndarray, bend: Curvature) -> Seed:
+    guess = _diagonal(rows, hessian)
+    return Seed(bend.whitener, bend.whitener.T @ bend.whitener if guess is None else guess)
+
+
+def _diagonal(rows: Problem, hessian: np.ndarray) -> np.ndarray | None:
+    one_score = rows.fit_intercept and rows.start.coef.ndim == 1 and rows.start.extra is None
+    return diagonal_guess(hessian, rows.n_rows) if one_score and len(hessian) >= MANY else None
