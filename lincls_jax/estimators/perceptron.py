@@ -25,11 +25,15 @@ class Perceptron(Classifier):
 
     Args:
         max_iter: the most passes over the rows.
-        shuffle: take the rows in a new order in each pass, seeded by `random_state`.
+        shuffle: take the rows in a new order in each pass, seeded by `random_state`. Dense rows
+            are first copied into memory, unless they are a C-ordered array there.
         average: return the mean of all iterates, which is steadier if no line separates the rows.
         standardize: work on standardised columns, so that units do not matter. By default it
             follows `shuffle`, so that `shuffle=False` is exactly the textbook's algorithm.
     """
+
+    _takes_sparse = True
+    _takes_hosts = False
 
     def __init__(
         self,

@@ -1,24 +1,23 @@
 """The perceptron algorithm, pass by pass, in a form that can be continued on more rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
 
-from lincls_jax.aliases import Params, Scalar
-from lincls_jax.fitting import climb
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.data.matrices import is_sparse
+from lincls_jax.errors import InputError
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
-from lincls_jax.rows import Linear, Point, RowObjective, Rows
-from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import aligned, buffer_rows, power_of_two
+from lincls_jax.rows import Linear, native
 from lincls_jax.rows.moments import Moments, column_moments, is_rounding, merge
-from lincls_jax.rows.objective import norm
-from lincls_jax.rows.threads import kernel, prefetched
-from lincls_jax.solvers import Status, StochasticAscent
-from lincls_jax.solvers.solver import State
+from lincls_jax.rows.readers import item
+from lincls_jax.rows.turns import Run, Scaling, Turns
+from lincls_jax.solvers import Status
 
 
 class Progress(NamedTuple):
@@ -29,6 +28,21 @@ class Progress(NamedTuple):
     n_updates: float
     n_passes: int
     columns: Moments | None  # Of all rows so far, if the columns are standardised.
+
+
+class _Walk(NamedTuple):
+    """Where the algorithm is. The mean of θ₁ … θₙ is θₙ − lag / n, so only a mistake costs time."""
+
+    latest: Linear
+    lag: Linear | None  # Σ (t − 1)(θₜ − θₜ₋₁), if the iterates are averaged.
+    n: Scalar
+
+    @property
+    def answer(self) -> Linear:
+        if self.lag is None:
+            return self.latest
+        latest, lag, n = jax.tree.map(np.asarray, self)
+        return jax.tree.map(lambda a, b: a - b / max(n, 1), latest, lag)
 
 
 def fit_perceptron(
@@ -43,92 +57,102 @@ def fit_perceptron(
 ) -> tuple[Fit, Progress]:
     """Stop after the first pass that leaves every row on the right side."""
     at = earlier or Progress(problem.start, problem.start, 0.0, 0, None)
+    problem = problem if seed is None else _in_any_order(problem)
     columns = _merged(at.columns, column_moments(problem.stream)) if standardize else None
-    basis = _basis(columns, problem)
-    objective = RowObjective(
-        problem.model,
-        problem.stream.in_basis(basis).whole,
-        _NO_PENALTY,
-        problem.total_weight,
-        Partial(norm),
+    orders = (
+        None if seed is None else np.random.default_rng([seed, t]).permutation(len(problem.y))
+        for t in range(at.n_passes, at.n_passes + passes)
     )
-    solver = StochasticAscent(learning_rate, average=average)
-    params, latest = (_packed(basis.from_user(p)) for p in (at.params, at.latest))
-    state = (latest, np.float64(at.n_updates)) if average else None
-    trace = []
-    for t in range(at.n_passes, at.n_passes + passes):
-        chunks = _chunks(
-            problem, basis if standardize else None, None if seed is None else [seed, t]
-        )
-        for rows in prefetched(chunks) if objective.streamed else chunks:
-            params, state = jax.block_until_ready(
-                _visit(problem.model, rows, solver, params, state)
-            )
-        here = climb.at(objective, _unpacked(params, problem))
-        trace.append(float(here.value))
-        if settled := not flatten(here.gradient).any():
-            break
-    latest, n_updates = state or (params, 0.0)
-    params, latest = (basis.to_user(_unpacked(p, problem)) for p in (params, latest))
-    status = Status.CONVERGED if settled else Status.MAX_STEPS
-    status = status if np.isfinite(trace[-1]) else Status.DIVERGED
-    fit = Fit(
-        params, status, trace[-1] * problem.total_weight, trace[-1], len(trace), np.array(trace)
-    )
-    return fit, Progress(params, latest, float(n_updates), t + 1, columns)
+    trace, scaling = [], _scaling(columns, problem)
+    with native.on_cpu(), np.errstate(over="ignore", invalid="ignore"):
+        turns = Turns.of(problem.X, problem.y, problem.weight, scaling, seed is not None)
+        start = _resumed(turns, at, average)
+        for end in _passes(problem.model, turns, orders, learning_rate, start):
+            walk, (value, mistakes) = end
+            trace.append(value / problem.total_weight)
+            if not mistakes:
+                break
+        params, latest = map(turns.to_user, jax.tree.map(np.array, (walk.answer, walk.latest)))
+    status = Status.MAX_STEPS if mistakes else Status.CONVERGED
+    status = status if np.isfinite(value) else Status.DIVERGED
+    fit = Fit(params, status, float(value), float(trace[-1]), len(trace), np.array(trace))
+    n_updates = float(walk.n) if average else 0.0
+    return fit, Progress(params, latest, n_updates, at.n_passes + len(trace), columns)
 
 
-def _chunks(problem: Problem, basis: Basis | None, seed: list[int] | None) -> Iterator[Rows]:
-    """One pass's rows, in order or shuffled, with the intercept's column of ones in front."""
-    (n, p), first = problem.X.shape, int(problem.fit_intercept)
-    order = None if seed is None else np.random.default_rng(seed).permutation(n)
-    size = min(buffer_rows(n), max(128, power_of_two(2**18 // p)))
-    for start in range(0, n, size):
-        index = slice(start, start + size) if order is None else order[start : start + size]
-        y = problem.y[index]
-        X, filler = aligned(size * (first + p), float).reshape(size, -1), (0, size - len(y))
-        X[:, :first], X[len(y) :] = 1, 0
-        X[: len(y), first:] = problem.X[index] if basis is None else basis(problem.X[index])
-        weight = np.ones(len(y)) if problem.weight is None else problem.weight[index]
-        arrays: Any = X, np.pad(y, filler), np.pad(weight, filler)
-        yield Rows(*arrays)
+def _resumed(turns: Turns, at: Progress, average: bool) -> _Walk:
+    mean, n = turns.from_user(at.params), np.float64(at.n_updates)
+    if not average:
+        return _Walk(mean, None, n)
+    latest = turns.from_user(at.latest)
+    return _Walk(latest, jax.tree.map(lambda a, b: (a - b) * n, latest, mean), n)
 
 
-def _packed(params: Linear) -> Linear:
-    """With the intercept as the first coefficient, so that an update is one operation."""
-    return (
-        params if params.intercept is None else Linear(None, np.r_[[params.intercept], params.coef])
-    )
+def _passes(
+    model: Model, turns: Turns, orders: Iterator[Any], rate: float, walk: _Walk
+) -> Iterator[tuple[_Walk, np.ndarray]]:
+    """After each pass, the walk, and the criterion and the count of mistakes of its answer.
+
+    Reading the rows takes most of the time, so an answer is judged during the next pass.
+    """
+
+    def one_pass(walk: _Walk, order: Any, rate: float) -> tuple[_Walk, np.ndarray]:
+        judged, verdict = walk.answer, np.zeros(2)
+        for run in turns.one_pass(order):
+            walk, more = _visit(model, run, rate, walk, judged)
+            verdict += np.asarray(more)
+        return walk, verdict
+
+    walk, _ = one_pass(walk, next(orders), rate)
+    for order in orders:
+        ahead, verdict = one_pass(walk, order, rate)
+        yield walk, verdict
+        walk = ahead
+    yield walk, one_pass(walk, None, 0.0)[1]
 
 
-def _unpacked(params: Linear, problem: Problem) -> Linear:
-    coef = np.asarray(params.coef)
-    return Linear(coef[0], coef[1:]) if problem.fit_intercept else Linear(None, coef)
-
-
-def _zero(params: Params) -> Scalar:
-    return 0.0
-
-
-_NO_PENALTY = Partial(_zero)
-
-
-@kernel
+@native.kernel
 def _visit(
-    model: Model, rows: Rows, solver: StochasticAscent, params: Params, state: State
-) -> tuple[Params, State]:
-    # A solver's step is per unit of mean weight, and the perceptron's is per unit of weight.
-    objective = RowObjective(model, rows, _NO_PENALTY, (rows.weight > 0).sum(), Partial(norm))
-    there, state = solver.step(objective, Point(params, None, None), state, 0)
-    return there.params, state
+    model: Model, run: Run, rate: Scalar, walk: _Walk, judged: Linear
+) -> tuple[_Walk, Array]:
+    """Walk on over a run. Also sum the criterion of `judged`, and count its mistakes."""
+    reader, criterion = run.reader, jax.value_and_grad(model.of_score)
+
+    def visit(k: Scalar, state: Any) -> Any:
+        latest, lag, total, mistakes = state
+        i = k if run.order is None else item(run.order, k)
+        weight = 1.0 if run.weight is None else item(run.weight, i)
+        (_, slope), (value, miss) = (
+            criterion(z, item(run.y, i), None) for z in reader.scores(i, [latest, judged])
+        )
+        step = rate * weight * slope
+        lag = None if lag is None else reader.added(i, lag, (walk.n + k) * step)
+        return reader.added(i, latest, step), lag, total + weight * value, mistakes + miss.any()
+
+    latest, lag, *verdict = native.loop(0, run.count, visit, (walk.latest, walk.lag, 0.0, 0.0))
+    return _Walk(latest, lag, walk.n + run.count), jnp.stack(verdict)
+
+
+def _in_any_order(problem: Problem) -> Problem:
+    """With rows that are each quick to read."""
+    X = problem.X
+    try:
+        return problem if is_sparse(X) else replace(problem, X=np.ascontiguousarray(X))
+    except MemoryError:
+        raise InputError(
+            f"Shuffling needs a copy of all {X.shape[0]:,} rows in memory, and they do not fit. "
+            "Set shuffle=False, or pass shuffled batches to partial_fit."
+        ) from None
 
 
 def _merged(earlier: Moments | None, new: Moments) -> Any:
     return jax.device_get(new if earlier is None else jax.jit(merge)(earlier, new))
 
 
-def _basis(columns: Moments | None, problem: Problem) -> Basis:
+def _scaling(columns: Moments | None, problem: Problem) -> Scaling:
     if columns is None:
-        return Basis(np.zeros(len(problem.features)), np.ones(len(problem.features)))
+        p = len(problem.features)
+        return Scaling(np.zeros(p), np.ones(p), problem.fit_intercept)
     mean, variance = problem.center_and_variance(columns)
-    return Basis(mean, np.where(is_rounding(variance, mean), np.inf, variance) ** -0.5)
+    gains = 1 / np.where(is_rounding(variance, mean), np.inf, variance)
+    return Scaling(mean, gains, problem.fit_intercept)

@@ -12,8 +12,10 @@ from lincls_jax.aliases import Array, Scalar
 from lincls_jax.errors import InputError
 from lincls_jax.rows.blocks import Rows
 from lincls_jax.rows.objective import Objective, RowObjective
+from lincls_jax.rows.sparse import SparseRows
 
 T = TypeVar("T")
+_MOST_DENSE_CELLS = 2**24
 
 
 def one_pass(
@@ -27,13 +29,19 @@ def one_pass(
     """Apply `update(batch, state)` to each batch in turn.
 
     A key shuffles the rows, differently for each pass `number`.
-    Rows of weight 0 take no place in a batch. The last batch may be short.
+    Rows of weight 0 take no place in a batch. The last batch may be short. Sparse rows are made
+    dense, one batch at a time.
     """
-    if not (isinstance(objective, RowObjective) and isinstance(objective.rows, Rows)):
+    if not (isinstance(objective, RowObjective) and isinstance(objective.rows, Rows | SparseRows)):
         raise InputError("Mini-batches need an objective that is a sum over rows.")
     rows, weight = objective.rows, jnp.asarray(objective.rows.weight)
     live = jnp.sum(weight > 0)
     size = min(batch_size, len(weight))
+    if isinstance(rows, SparseRows) and size > (most := _MOST_DENSE_CELLS // len(rows.origin) + 1):
+        raise InputError(
+            f"Each mini-batch of sparse rows is made dense, so with {len(rows.origin):,} columns "
+            f"batch_size can be at most {most:,}. Lower it, or leave it out."
+        )
 
     def visit(batch: Rows, taken: Scalar, state: T) -> T:
         # Scaled up to stand for all rows, a batch gives an unbiased estimate of the objective.
@@ -41,7 +49,7 @@ def one_pass(
         new = update(replace(objective, rows=replace(batch, weight=batch.weight * scale)), state)
         return jax.tree.map(lambda a, b: jnp.where(taken > 0, a, b), new, state)
 
-    if size == 1 and key is None:
+    if size == 1 and key is None and isinstance(rows, Rows):
         # With nothing to gather, a row costs a tenth as much.
         def in_place(state: T, row: Rows) -> tuple[T, None]:
             return visit(row, row.weight[0] > 0, state), None
