@@ -144,7 +144,9 @@ def _common_schema(files: list[_File], keys: pa.Schema) -> pa.Schema:
 
 
 def _plain(field: pa.Field) -> pa.Field:
-    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    # Few of Arrow's functions take a view, and pandas takes none.
+    return field.with_type(pa.large_string() if kind == pa.string_view() else kind)
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import lincls_jax as lc
@@ -96,6 +98,16 @@ def test_predictions_are_the_same_though_a_block_has_no_usable_row(gappy, lincls
     assert "60 of 60 rows predicted" in lincls(*PREDICT, "--drop-missing", "--out", out).stderr
     pd.testing.assert_frame_equal(read(out), expected, rtol=1e-12)
     assert expected.prediction.isna().sum() == 12
+
+
+def test_text_saved_as_views_is_copied_to_the_predictions(birds, lincls):
+    rings = pa.array(birds.ring.tolist(), pa.string_view())
+    try:
+        pq.write_table(pa.table(birds).set_column(0, "ring", rings), "birds.parquet")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this pyarrow cannot write views")
+    lincls(*FIT)
+    assert "\nR59," in lincls(*PREDICT).stdout
 
 
 def test_a_late_fault_is_named_before_anything_is_written(birds, lincls, refusal, to_disk):
