@@ -5,10 +5,11 @@ basis. The basis keeps lengths, so `l2` on z's coefficients is `l2` on all K row
 """
 
 import jax.numpy as jnp
+from jax import lax
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models.model import Model
-from lincls_jax.models.primitives import log_normalize, sum_to_zero_basis
+from lincls_jax.models.primitives import log_sigmoid, sum_to_zero_basis
 from lincls_jax.rows import dot
 from lincls_jax.rows.linear import Linear, score
 
@@ -20,7 +21,11 @@ def expand(z: Array) -> Array:
 
 def log_prob(z: Array, y: Scalar) -> Scalar:
     """log p(y | z) for y in 0 … K − 1."""
-    return jnp.where(jnp.arange(len(z) + 1) == y, log_normalize(expand(z)), 0).sum()
+    # The sigmoid of the log-odds against all rivals together keeps both tails accurate.
+    scores, own = expand(z), jnp.arange(len(z) + 1) == y
+    rivals = jnp.where(own, -jnp.inf, scores)
+    top = lax.stop_gradient(rivals.max())
+    return log_sigmoid((own * scores).sum() - top - jnp.log(jnp.exp(rivals - top).sum()))
 
 
 def discriminant(params: Linear, x: Array) -> Array:

@@ -16,6 +16,10 @@ from threadpoolctl import ThreadpoolController
 S = TypeVar("S")
 T = TypeVar("T")
 
+_idle = threading.local()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: vars(_idle).clear())
+
 
 def n_workers() -> int:
     if jax.default_backend() != "cpu":
@@ -35,8 +39,14 @@ def in_parallel(f: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
     if min(len(items), n_workers()) <= 1:
         yield from map(call, items)
         return
-    with ThreadPoolExecutor(n_workers()) as pool:
+    # Starting threads takes as long as a pass over 20,000 rows, so each caller keeps its own.
+    pool = vars(_idle).pop("pool", None) or ThreadPoolExecutor(n_workers())
+    try:
         yield from pool.map(call, items)
+    except BaseException:
+        pool.shutdown()
+        raise
+    _idle.pool = pool
 
 
 def prefetched(items: Iterator[T]) -> Iterator[T]:
