@@ -11,10 +11,11 @@ from lincls_jax.aliases import Params
 from lincls_jax.estimators.summary import critical_value, wald_table
 from lincls_jax.fitting.diagnosis import parameter_names
 from lincls_jax.fitting.optimum import constraint_jacobian
-from lincls_jax.fitting.problem import Fit, Problem, flatten, starting_point, unflatten
+from lincls_jax.fitting.problem import Fit, Problem, starting_point
 from lincls_jax.models import Model, logistic, softmax
 from lincls_jax.models.primitives import sum_to_zero_basis
 from lincls_jax.rows import Linear
+from lincls_jax.rows.portable import flat, shaped
 
 
 def by_class(model: Model, params: Linear) -> tuple[np.ndarray, np.ndarray]:
@@ -35,29 +36,29 @@ def _contrasts(n_scores: int) -> np.ndarray:
     return basis[1:] - basis[0]
 
 
-def _reported(model: Model, flat: np.ndarray, like: Params) -> np.ndarray:
+def _reported(model: Model, theta: np.ndarray, like: Params) -> np.ndarray:
     """Flattened parameters (along the first axis) as they are reported: softmax's as contrasts."""
     if model != softmax.model:
-        return flat
+        return theta
     m = like.coef.shape[1]
-    return (_contrasts(m) @ flat.reshape(len(flat) // m, m, -1)).reshape(flat.shape)
+    return (_contrasts(m) @ theta.reshape(len(theta) // m, m, -1)).reshape(theta.shape)
 
 
 def errors(problem: Problem, fit: Fit, sandwich: bool) -> dict[str, Any]:
     """The standard error of each reported parameter, and what intervals and the AIC need."""
     model = problem.model
     if fit.optimum is None or model.kind == "criterion":
-        return {"error": np.full(len(flatten(fit.params)), np.nan), "n_parameters": np.nan}
+        return {"error": np.full(len(flat(fit.params)), np.nan), "n_parameters": np.nan}
     found = fit.optimum.uncertainty(problem, sandwich)
     error = np.hypot.reduce(_reported(model, found.factor, fit.params), axis=1)
     if fit.left_out:
-        unpacked = unflatten(error, fit.params)
+        unpacked = shaped(error, fit.params)
         unpacked.coef[list(fit.left_out)] = np.nan
-        error = flatten(unpacked)
+        error = flat(unpacked)
     result = {"error": error, "n_parameters": found.n_parameters}
     if model.constrain is not None:
         result |= {
-            "free": flatten(found.free),
+            "free": flat(found.free),
             "free_error": np.hypot.reduce(found.free_factor, axis=1),
         }
     return result
@@ -66,7 +67,7 @@ def errors(problem: Problem, fit: Fit, sandwich: bool) -> dict[str, Any]:
 def shaped_errors(model: Model, found: dict[str, Any], params: Params, built_in: bool) -> Any:
     """(scores, 1 + features) for a built-in linear score, and otherwise a pytree like `params`."""
     if not (built_in and model.is_linear):
-        return unflatten(found["error"], params)
+        return shaped(found["error"], params)
     table = found["error"].reshape(-1, params.coef[0].size).T
     return table if params.intercept is not None else np.c_[np.full(len(table), np.nan), table]
 
@@ -79,7 +80,7 @@ def table(
     classes: list[Any],
     level: float,
 ) -> pd.DataFrame:
-    estimate, error = _reported(model, flatten(params), params), found["error"]
+    estimate, error = _reported(model, flat(params), params), found["error"]
     reach = critical_value(level)
     interval = estimate + np.outer([-reach, reach], error)
     if "free" in found:
@@ -109,9 +110,9 @@ def _bound_by_constraints(
 
     Unlike estimate ± z × error, the result stays inside the allowed range.
     """
-    depends = np.asarray(constraint_jacobian(model, unflatten(free, like))) != 0
+    depends = np.asarray(constraint_jacobian(model, shaped(free, like))) != 0
     ends = [free + sign * np.diag(np.nan_to_num(reach)) for sign in (-1, 1)]
-    moved = jax.device_get(jax.vmap(jax.vmap(model.constrained))(unflatten(np.array(ends), like)))
+    moved = jax.device_get(jax.vmap(jax.vmap(model.constrained))(shaped(np.array(ends), like)))
     moved = np.concatenate(
         [leaf.reshape(2, len(free), -1) for leaf in jax.tree.leaves(moved)], axis=2
     )

@@ -33,7 +33,6 @@ class Perceptron(Classifier):
     """
 
     _takes_sparse = True
-    _takes_hosts = False
 
     def __init__(
         self,
@@ -71,6 +70,8 @@ class Perceptron(Classifier):
         return False
 
     def _learn(self, problem: Problem, partial: bool = False) -> None:
+        if problem.hosts.count > 1:
+            raise InputError("The perceptron visits rows in turn, so processes cannot share it.")
         shuffle = inputs.flag("shuffle", self.shuffle)
         fit, self._progress_ = fit_perceptron(
             problem,

@@ -16,8 +16,9 @@ from lincls_jax.fitting.closed import fit_closed_form, gather
 from lincls_jax.fitting.core import nothing_to_penalize
 from lincls_jax.fitting.named import fit_named
 from lincls_jax.fitting.optimum import DataChangedError
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
+from lincls_jax.rows.portable import flat
 from lincls_jax.solvers import Solver
 
 _EAGER_WORK = 2e8  # Rows × parameters². Past this, standard errors wait until they are asked for.
@@ -91,7 +92,7 @@ class SolvedClassifier(Classifier):
         if problem.model.is_linear:
             self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
         # Few rows can wait, since the fit made its own copy. Any other copy is let go.
-        copied, work = problem.stream.is_copy, problem.n_rows * len(flatten(fit.params)) ** 2
+        copied, work = problem.stream.is_copy, problem.n_rows * len(flat(fit.params)) ** 2
         self._pending_ = problem, fit, copied
         free = fit.optimum is None or fit.optimum.hessian is not None
         # Later, only some of the processes might ask.

@@ -10,7 +10,6 @@ import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.fitting.problem import flatten, unflatten
 from lincls_jax.inference.curvature import (
     Curvature,
     Peak,
@@ -20,11 +19,10 @@ from lincls_jax.inference.curvature import (
 )
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, Point, RowObjective, full_precision
-from lincls_jax.rows.portable import library, norm
+from lincls_jax.rows.portable import flat, library, shaped
 from lincls_jax.rows.threads import fetch, kernel
-from lincls_jax.solvers import BFGS, DampedNewton, Solution, Solver, Status, finish
-from lincls_jax.solvers.loop import Run, drive
-from lincls_jax.solvers.solver import flat
+from lincls_jax.solvers import BFGS, DampedNewton, Solution, Solver, Status
+from lincls_jax.solvers.loop import Run, drive, finish
 
 T = TypeVar("T")
 TOL = 1e-10  # The gradient at which Newton's method stops.
@@ -38,13 +36,6 @@ class Climb(NamedTuple):
     @property
     def at_maximum(self) -> bool:
         return bool(self.peak.status == Status.CONVERGED)
-
-
-class Seed(NamedTuple):
-    """What a Hessian from elsewhere tells BFGS."""
-
-    whitener: Any  # It measures the gradient.
-    guess: Any  # Of (−H)⁻¹.
 
 
 def driven(f: Callable[..., T]) -> Callable[..., T]:
@@ -73,7 +64,9 @@ def newton(objective: Objective, start: Params, steps: int, tol: float) -> Climb
 @driven
 def quasi_newton(objective: RowObjective, start: Params, steps: int, tol: float) -> Climb:
     """For many parameters, where one Hessian costs as much as dozens of gradients."""
-    solution = seeded_bfgs(objective, start, seed_at(objective, start), 2 * steps, tol).solution()
+    solution = seeded_bfgs(
+        objective, start, inverse(objective.hessian(start)), 2 * steps, tol
+    ).solution()
     return Climb(solution, examine(objective, solution.params))
 
 
@@ -97,8 +90,8 @@ def off_saddle(objective: Objective, climb: Climb) -> Climb:
         return climb
     scaled, size = unit_diagonal(climb.peak.hessian)
     rising = np.linalg.eigh(scaled)[1][:, 0] / size
-    here, step = flatten(climb.peak.params), 0.1 * rising / abs(rising).max()
-    starts = (unflatten(here + sign * step, climb.peak.params) for sign in (1, -1))
+    here, step = flat(climb.peak.params), 0.1 * rising / abs(rising).max()
+    starts = (shaped(here + sign * step, climb.peak.params) for sign in (1, -1))
     ends = [settle(objective, newton(objective, start, 200, TOL), 1) for start in starts]
 
     def rank(end: Climb) -> tuple[float, float]:
@@ -110,15 +103,22 @@ def off_saddle(objective: Objective, climb: Climb) -> Climb:
 
 
 def seeded_bfgs(
-    objective: RowObjective, start: Params, seed: Seed, steps: int, tol: float, firth: bool = False
+    objective: RowObjective,
+    start: Params,
+    guess: Array,
+    steps: int,
+    tol: float,
+    firth: bool = False,
 ) -> Run:
-    objective = replace(objective, measure=Partial(_larger, seed.whitener, objective.measure))
-    return drive(Firth(objective) if firth else objective, BFGS(seed.guess), start, steps, tol)
+    """BFGS from a guess of (−H)⁻¹, which also measures the gradient."""
+    objective = replace(objective, measure=Partial(_larger, guess, objective.measure))
+    return drive(Firth(objective) if firth else objective, BFGS(guess), start, steps, tol)
 
 
-def seed_at(objective: RowObjective, params: Params) -> Seed:
-    whitener = bend(objective.hessian(params)).whitener
-    return Seed(whitener, whitener.T @ whitener)
+def inverse(hessian: Array) -> Array:
+    """(−H)⁻¹."""
+    whitener = bend(hessian).whitener
+    return whitener.T @ whitener
 
 
 def bend(hessian: Array) -> Curvature:
@@ -130,7 +130,7 @@ def bend(hessian: Array) -> Curvature:
 @driven
 def firth_round(objective: RowObjective, start: Params) -> Solution:
     return seeded_bfgs(
-        objective, start, seed_at(objective, start), 30, 1e-11, firth=True
+        objective, start, inverse(objective.hessian(start)), 30, 1e-11, firth=True
     ).solution()
 
 
@@ -150,6 +150,7 @@ def value_and_hessian(objective: Objective, params: Params) -> tuple[Scalar, Arr
     return objective.value_and_grad(params)[0], objective.hessian(params)
 
 
-def _larger(whitener: Array, ruler: Partial, gradient: Params) -> Scalar:
+def _larger(guess: Array, ruler: Partial, gradient: Params) -> Scalar:
     """Newton's decrement; or the plain size, in case the Hessian overstates the curvature."""
-    return library(gradient).maximum(norm(whitener @ flat(gradient)), ruler(gradient) / 10)
+    slope = flat(gradient)
+    return library(slope).maximum(abs(slope @ guess @ slope) ** 0.5, ruler(gradient) / 10)

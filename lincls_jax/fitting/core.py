@@ -16,7 +16,8 @@ from lincls_jax.fitting.names import make_solver
 from lincls_jax.inference.curvature import LARGEST_HESSIAN, verdict
 from lincls_jax.models import Model
 from lincls_jax.rows import Objective, RowObjective, Rows, Summable
-from lincls_jax.solvers import Solution, Solver, Status, run
+from lincls_jax.solvers import Solution, Solver, Status
+from lincls_jax.solvers.loop import run
 from lincls_jax.solvers.stopping import default_tol
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.errors import InputError, listing
 from lincls_jax.fitting.frame import Frame, rough_frame
-from lincls_jax.fitting.problem import Problem, flatten
+from lincls_jax.fitting.problem import Problem
 from lincls_jax.fitting.scores import class_scores
 from lincls_jax.inference.curvature import Peak, unit_diagonal
 from lincls_jax.inference.design import Design
@@ -18,6 +18,7 @@ from lincls_jax.models import Model, logistic, softmax
 from lincls_jax.models.model import named_leaves
 from lincls_jax.models.primitives import sum_to_zero_basis
 from lincls_jax.rows import Rows
+from lincls_jax.rows.portable import flat
 from lincls_jax.solvers import Solution, Status
 
 
@@ -32,7 +33,7 @@ def separation(problem: Problem, rough: Frame, params: Params) -> Separation | N
     assert rough.basis is not None
     guess = np.zeros((problem.fit_intercept + len(problem.features), n_classes))
     if known:
-        free = flatten(rough.basis.from_user(params)[:2]).reshape(len(guess), -1)
+        free = flat(rough.basis.from_user(params)[:2]).reshape(len(guess), -1)
         guess = free @ sum_to_zero_basis(n_classes).T
     rows = problem.stream.in_basis(rough.basis)
     design = Design(problem.X, problem.y, rows, problem.fit_intercept, problem.hosts)

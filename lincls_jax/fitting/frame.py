@@ -14,7 +14,8 @@ from lincls_jax.inference.columns import Dependencies
 from lincls_jax.models import Model
 from lincls_jax.rows import RowObjective
 from lincls_jax.rows.basis import Basis, ridge
-from lincls_jax.rows.objective import norm, scaled_norm
+from lincls_jax.rows.objective import scaled_norm
+from lincls_jax.rows.portable import norm
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from lincls_jax.aliases import Array, Params
 from lincls_jax.errors import InputError
 from lincls_jax.fitting import climb
 from lincls_jax.fitting.frame import Frame
-from lincls_jax.fitting.problem import Problem, unflatten
+from lincls_jax.fitting.problem import Problem
 from lincls_jax.inference.curvature import curvature
 from lincls_jax.inference.standard_errors import covariance_factor
 from lincls_jax.models import Model
 from lincls_jax.rows import Linear
 from lincls_jax.rows.basis import Basis
-from lincls_jax.solvers.solver import flat, shaped
+from lincls_jax.rows.portable import flat, shaped
 
 
 class DataChangedError(InputError):
@@ -84,7 +84,7 @@ def constraint_jacobian(model: Model, free: Params) -> Array:
 
 def _to_user(basis: Basis, factor: np.ndarray, like: Linear) -> np.ndarray:
     """`basis.to_user` is linear, so it applies to each column of a covariance factor."""
-    columns = unflatten(factor.T, like)
+    columns = shaped(factor.T, like)
     coef = np.moveaxis(columns.coef, 0, 1).reshape(len(like.coef), -1)
     intercept = None if like.intercept is None else columns.intercept.ravel()
     intercept, coef, _ = basis.to_user(Linear(intercept, coef))

@@ -8,8 +8,9 @@ from lincls_jax.fitting.climb import TOL, Climb
 from lincls_jax.fitting.diagnosis import unidentified
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.optimum import Optimum
-from lincls_jax.fitting.problem import Fit, Problem, flatten
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.separation import Separation
+from lincls_jax.rows.portable import flat
 from lincls_jax.solvers import Solution, Status
 
 SEPARATION_PENALTY = 1e-6  # On standardised columns.
@@ -26,7 +27,7 @@ def from_climb(problem: Problem, frame: Frame, found: Climb) -> Fit:
     )
     if found.at_maximum:
         return fit
-    gradient = flatten(climb.at(frame.objective(problem), peak.params).gradient)
+    gradient = flat(climb.at(frame.objective(problem), peak.params).gradient)
     # Unless its gradient is small beside its curvature, the point is not even stationary.
     if (gradient**2 > 1e-8 * abs(peak.hessian.diagonal()) + TOL**2).any():
         return replace(fit, status=Status.MAX_STEPS)

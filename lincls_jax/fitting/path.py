@@ -4,20 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params
+from lincls_jax.fitting import climb
 from lincls_jax.fitting.auto import fit_auto
 from lincls_jax.fitting.frame import rough_frame
 from lincls_jax.fitting.outcome import as_fit
+from lincls_jax.fitting.pilot import COLLINEAR
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.curvature import curvature
 from lincls_jax.rows import RowObjective, dot
 from lincls_jax.rows.basis import ridge
 from lincls_jax.rows.blocks import one_by_one
 from lincls_jax.rows.threads import fetch, kernel
-from lincls_jax.solvers import BFGS, Solution, Status, finish
+from lincls_jax.solvers import Solution, Status
 
 
 def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
@@ -48,9 +51,12 @@ def _together(objective: RowObjective, start: Params, factors: Array) -> Solutio
     def penalized(factor: Array) -> RowObjective:
         return replace(objective, penalty=Partial(ridge, factor))
 
-    def solve(factor: Array, whitener: Array) -> Solution:
-        return finish(penalized(factor), BFGS(dot(whitener.T, whitener)), start, 30, 1e-9)
+    def solve(factor: Array, guess: Array) -> Solution:
+        return climb.seeded_bfgs(penalized(factor), start, guess, 30, 1e-9).solution()
 
     hessians = jax.vmap(lambda factor: penalized(factor).hessian(start))(factors)
-    whiteners = one_by_one(lambda hessian: curvature(hessian).whitener, hessians)
-    return jax.vmap(solve)(factors, whiteners)
+    bends = one_by_one(curvature, hessians)
+    ends = jax.vmap(solve)(factors, dot(bends.whitener.mT, bends.whitener))
+    return ends._replace(
+        status=jnp.where(bends.inflation < COLLINEAR, ends.status, Status.SINGULAR.value)
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.fitting import climb
-from lincls_jax.fitting.climb import MANY, Seed, driven
+from lincls_jax.fitting.climb import MANY, driven
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.fitting.subsample import subsample
@@ -26,7 +26,7 @@ _TOL = 1e-3
 class Pilot(NamedTuple):
     params: Params
     value: Scalar
-    seed: Seed
+    guess: Any  # Of (−H)⁻¹.
 
 
 class _End(NamedTuple):
@@ -39,15 +39,12 @@ class _End(NamedTuple):
 
 def fit_pilot(problem: Problem, frame: Frame, size: int) -> Pilot | None:
     """None unless about `size` rows have a clear maximum."""
-    rows, streamed = subsample(problem, size, frame), problem.stream.whole is problem.stream
+    streamed = problem.stream.whole is problem.stream
     if problem.model.concave and (streamed or problem.n_params >= MANY):
-        hessian = _hessian(frame.objective(rows, streamed), problem.start)
-        seed = _seed(rows, hessian, climb.bend(hessian))
-        # Each step on all rows gains a factor of √(rows / parameters), and one Hessian is affordable.
-        if size < 30 * problem.n_params < problem.n_rows / 4 and _diagonal(rows, hessian) is None:
-            rows = subsample(problem, 30 * problem.n_params, frame)
-        end = _by_bfgs(frame.objective(rows, streamed), problem.start, seed)
+        rows, guess = _first_look(problem, frame, size, streamed)
+        end = _by_bfgs(frame.objective(rows, streamed), problem.start, guess)
     else:
+        rows = subsample(problem, size, frame)
         found = climb.newton(frame.objective(rows, streamed), problem.start, 40, _TOL)
         peak = found.peak
         end = _End(
@@ -55,7 +52,21 @@ def fit_pilot(problem: Problem, frame: Frame, size: int) -> Pilot | None:
         )
     if not (end.at_maximum and end.curvature.inflation < COLLINEAR):
         return None
-    return Pilot(end.params, end.value, _seed(rows, end.hessian, end.curvature))
+    guess, whitener = _diagonal(rows, end.hessian), end.curvature.whitener
+    return Pilot(end.params, end.value, whitener.T @ whitener if guess is None else guess)
+
+
+def _first_look(problem: Problem, frame: Frame, size: int, streamed: bool) -> tuple[Problem, Any]:
+    """The rows to fit, and (−H)⁻¹ at the start. Where that is dear, half as many rows give it."""
+    fewer = size // 2 if problem.n_params > 256 else size
+    rows = subsample(problem, fewer, frame)
+    hessian = _hessian(frame.objective(rows, streamed), problem.start)
+    if (guess := _diagonal(rows, hessian)) is None:
+        guess = climb.inverse(hessian)
+        # Each step on all rows gains a factor of √(rows / parameters), and one Hessian is affordable.
+        if 30 * problem.n_params < problem.n_rows / 4:
+            size = max(size, 30 * problem.n_params)
+    return rows if size == fewer else subsample(problem, size, frame), guess
 
 
 @driven
@@ -64,23 +75,18 @@ def _hessian(objective: RowObjective, params: Params) -> Any:
 
 
 @driven
-def _by_bfgs(objective: RowObjective, start: Params, seed: Seed) -> _End:
+def _by_bfgs(objective: RowObjective, start: Params, guess: Any) -> _End:
     """As `examine`, but a look at the rows stands in for its second Hessian.
 
     On an endless slope, Newton's step moves the scores of the separated rows by about 1.
     """
-    params, value, gradient = climb.seeded_bfgs(objective, start, seed, 80, _TOL).here
+    params, value, gradient = climb.seeded_bfgs(objective, start, guess, 80, _TOL).here
     bend = climb.bend(hessian := objective.hessian(params))
     step = bend.whitener.T @ (bend.whitener @ flat(gradient))
     onward = moved(params, 1, shaped(step, params))
     return _End(onward, value, hessian, bend, objective.change(params, onward) < 0.3)
 
 
-def _seed(rows: Problem, hessian: np.ndarray, bend: Curvature) -> Seed:
-    guess = _diagonal(rows, hessian)
-    return Seed(bend.whitener, bend.whitener.T @ bend.whitener if guess is None else guess)
-
-
-def _diagonal(rows: Problem, hessian: np.ndarray) -> np.ndarray | None:
+def _diagonal(rows: Problem, hessian: np.ndarray) -> Any:
     one_score = rows.fit_intercept and rows.start.coef.ndim == 1 and rows.start.extra is None
     return diagonal_guess(hessian, rows.n_rows) if one_score and len(hessian) >= MANY else None

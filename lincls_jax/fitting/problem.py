@@ -16,6 +16,7 @@ from lincls_jax.models import Model
 from lincls_jax.rows.hosts import Hosts, Pooled
 from lincls_jax.rows.moments import Moments
 from lincls_jax.rows.placement import place
+from lincls_jax.rows.portable import flat
 from lincls_jax.rows.source import Source
 from lincls_jax.solvers import Status
 
@@ -49,7 +50,7 @@ class Problem:
 
     @cached_property
     def n_params(self) -> int:
-        return len(flatten(self.start))
+        return len(flat(self.start))
 
     @cached_property
     def start(self) -> Params:
@@ -112,16 +113,3 @@ def require_room(what: str, side: int, most: int, way_out: str) -> None:
 def starting_point(model: Model, n_features: int, n_classes: int, intercept: bool = True) -> Params:
     start = jax.tree.map(lambda a: np.asarray(a, float), model.init(n_features, n_classes))
     return start._replace(intercept=None) if model.is_linear and not intercept else start
-
-
-def flatten(params: Params) -> np.ndarray:
-    """`ravel_pytree`, without leaving NumPy."""
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
-
-
-def unflatten(vector: np.ndarray, like: Params) -> Params:
-    """The inverse of `flatten`. Leading axes of `vector` stay in front."""
-    leaves, structure = jax.tree.flatten(like)
-    parts = np.split(vector, np.cumsum([np.size(leaf) for leaf in leaves])[:-1], axis=-1)
-    shapes = [(*vector.shape[:-1], *np.shape(leaf)) for leaf in leaves]
-    return jax.tree.unflatten(structure, [a.reshape(s) for a, s in zip(parts, shapes, strict=True)])

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from lincls_jax.aliases import Params, Scalar
+from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.fitting import climb
-from lincls_jax.fitting.climb import Seed, driven
+from lincls_jax.fitting.climb import driven
 from lincls_jax.fitting.frame import Frame
 from lincls_jax.fitting.outcome import as_fit, from_climb
 from lincls_jax.fitting.pilot import COLLINEAR, Pilot, fit_pilot
@@ -43,24 +43,24 @@ def _from_pilot(problem: Problem, frame: Frame, pilot: Pilot) -> Fit | None:
     exact = n * len(problem.features) <= 2e7 and n * problem.n_params**2 <= 1e9
     polish, tol = (_polish_exactly, 5e-5) if exact else (_polish_roughly, 1e-5)
     tol *= min(1, abs(2 * float(pilot.value)) ** 0.5)
-    solution, stride = polish(objective, pilot.params, pilot.seed, tol)
+    solution, stride = polish(objective, pilot.params, pilot.guess, tol)
     weakly_curved = stride > 20 * tol
     if solution.status == Status.CONVERGED and weakly_curved:
-        solution, stride = polish(objective, solution.params, pilot.seed, tol / 1000)
+        solution, stride = polish(objective, solution.params, pilot.guess, tol / 1000)
     arrived = solution.status == Status.CONVERGED and stride < 1e-3
     return as_fit(problem, frame, solution) if arrived else None
 
 
 def _polish(
-    objective: RowObjective, start: Params, seed: Seed, tol: float, exact: bool
+    objective: RowObjective, start: Params, guess: Array, tol: float, exact: bool
 ) -> tuple[Solution, Scalar]:
     """BFGS, then one last step and its length.
 
     That step is not evaluated. It is Newton's if `exact`, and otherwise BFGS's next.
     """
-    end = climb.seeded_bfgs(objective, start, seed, 40, tol)
+    end = climb.seeded_bfgs(objective, start, guess, 40, tol)
     params, value, gradient = end.here
-    step = (climb.seed_at(objective, params).guess if exact else end.state) @ flat(gradient)
+    step = (climb.inverse(objective.hessian(params)) if exact else end.state) @ flat(gradient)
     onward, gain = moved(params, 1, shaped(step, params)), step @ flat(gradient) / 2
     return end.solution()._replace(params=onward, value=value + gain), abs(step).max()
 

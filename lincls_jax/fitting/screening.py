@@ -9,10 +9,11 @@ import numpy as np
 
 from lincls_jax.aliases import Params
 from lincls_jax.errors import InputError
-from lincls_jax.fitting.problem import flatten, starting_point, unflatten
+from lincls_jax.fitting.problem import starting_point
 from lincls_jax.fitting.scores import class_scores
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
+from lincls_jax.rows.portable import flat, shaped
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -63,13 +64,13 @@ def _require_scalar(result: object) -> None:
 
 def _require_more_than_two_classes(model: Model, start: object, p: int, n_classes: int) -> None:
     rng = np.random.default_rng(0)
-    theta = flatten(start) + rng.normal(size=len(flatten(start))) / p
+    theta = flat(start) + rng.normal(size=len(flat(start))) / p
 
     @jax.jit
     def of_first_two(free: object, x: jax.Array) -> jax.Array:
         return jnp.exp(jax.vmap(model.of_row, (None, None, 0))(free, x, jnp.arange(2))).sum()
 
-    if abs(of_first_two(unflatten(theta, start), rng.normal(size=p)) - 1) < 1e-12:
+    if abs(of_first_two(shaped(theta, start), rng.normal(size=p)) - 1) < 1e-12:
         raise InputError(
             "Only binary classification is supported by this model: it gives classes 0 and 1 all "
             f"the probability, and the data has {n_classes} classes."

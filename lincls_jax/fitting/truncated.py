@@ -13,8 +13,9 @@ import jax.numpy as jnp
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.rows import Linear, Objective, Point, RowObjective
 from lincls_jax.rows.blocks import one_by_one
+from lincls_jax.rows.portable import flat, shaped
 from lincls_jax.solvers.line_search import backtrack, search
-from lincls_jax.solvers.solver import Solver, State, flat, fused, repeat, shaped
+from lincls_jax.solvers.solver import Solver, State, fused, repeat
 
 
 class _Preconditioner(NamedTuple):

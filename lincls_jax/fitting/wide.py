@@ -15,6 +15,7 @@ from lincls_jax.fitting.frame import Frame, rough_frame
 from lincls_jax.fitting.outcome import SEPARATION_PENALTY, as_fit, as_separated
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.truncated import TruncatedNewton
+from lincls_jax.inference.columns import Dependencies
 from lincls_jax.inference.curvature import LARGEST_HESSIAN
 from lincls_jax.inference.separation import Separation
 from lincls_jax.models import logistic, probit, softmax
@@ -24,7 +25,7 @@ from lincls_jax.rows.blocks import Products
 from lincls_jax.rows.counts import counts
 from lincls_jax.rows.linear import score
 from lincls_jax.rows.moments import column_moments
-from lincls_jax.rows.objective import norm
+from lincls_jax.rows.portable import norm
 from lincls_jax.solvers import LBFGS, Solution, Status
 
 
@@ -116,7 +117,7 @@ def _standardized(problem: Problem, l2: float) -> tuple[Frame, np.ndarray]:
     live = variance > 0
     scale = np.sqrt(np.where(live, variance + 4 * l2 * rough.matrix**2 / problem.total_weight, 1))
     center = rough.center + mean / np.where(rough.matrix > 0, rough.matrix, 1)
-    left_out = dict.fromkeys(np.flatnonzero(~live).tolist(), ())
+    left_out: Dependencies = dict.fromkeys(np.flatnonzero(~live).tolist(), ())
     frame = Frame(Partial(norm), Basis(center, live * rough.matrix / scale), ones, left_out)
     return frame.with_l2(l2), np.sqrt(variance) / scale
 

@@ -9,8 +9,10 @@ from jax.scipy.linalg import solve_triangular
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point, RowObjective, dot
-from lincls_jax.solvers import DampedNewton, Status, finish
-from lincls_jax.solvers.solver import flat, fused, moved, shaped
+from lincls_jax.rows.portable import flat, shaped
+from lincls_jax.solvers import DampedNewton, Status
+from lincls_jax.solvers.loop import finish
+from lincls_jax.solvers.solver import fused, moved
 from lincls_jax.solvers.stopping import default_tol
 
 LARGEST_HESSIAN = 4000  # Parameters. Past this, a small gradient is taken at its word.

@@ -6,7 +6,7 @@ import numpy as np
 from lincls_jax.aliases import Array, Params
 from lincls_jax.rows import RowObjective, Rows
 from lincls_jax.rows.objective import Likelihood
-from lincls_jax.solvers.solver import flat
+from lincls_jax.rows.portable import flat
 
 
 def covariance_factor(

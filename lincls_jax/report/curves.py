@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.report import scales, style
 from lincls_jax.report.facets import describe, split, varying
-from lincls_jax.sweeps.result import PLAIN_ASCENT, SCORES, Result
+from lincls_jax.sweeps.result import PLAIN_ASCENT, SCORES, Result, selected
 
 _MOST_LINES = 8
 _MOST_POINTS = 400
@@ -39,7 +39,7 @@ def with_rates(runs: pd.DataFrame) -> pd.DataFrame:
 
 def loss_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """The loss against the step, for up to eight settings."""
-    runs, ax = _selected(result, runs), style.axes(ax)
+    runs, ax = selected(result.runs, runs), style.axes(ax)
     lines = list(split(runs, result.settings, _MOST_LINES))
     by_rate = varying(runs, result.settings) == ["learning_rate"]
     shown = _thinned(result.steps)
@@ -57,7 +57,7 @@ def loss_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | No
 
 def gap_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """For each solver's best setting, how far the loss is above the least that any run found."""
-    runs, ax = _selected(result, runs), style.axes(ax)
+    runs, ax = selected(result.runs, runs), style.axes(ax)
     for i, (solver, own) in enumerate(runs.groupby("solver", sort=False)):
         best = _best_setting(own, result.settings)
         # The line ends where the last run stopped.
@@ -78,7 +78,7 @@ def gap_by_step(result: Result, runs: pd.DataFrame | None = None, ax: Axes | Non
 
 def loss_by_rate(result: Result, runs: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
     """The final loss against the learning rate, with gradient ascent's stability limits 2/L."""
-    runs, ax = with_rates(_selected(result, runs)), style.axes(ax)
+    runs, ax = with_rates(selected(result.runs, runs)), style.axes(ax)
     if runs.empty:
         raise InputError("None of these runs has a learning rate.")
     others = [name for name in result.settings if name != "learning_rate"]
@@ -105,7 +105,7 @@ def held_out(
     ax: Axes | None = None,
 ) -> Axes:
     """The mean of outcome `y` against setting `x`, with bars of one standard error."""
-    runs, ax = _selected(result, runs), style.axes(ax)
+    runs, ax = selected(result.runs, runs), style.axes(ax)
     if x not in runs:
         raise unknown("setting", x, result.settings)
     if y not in (outcomes := runs.select_dtypes(["number", "bool"])):
@@ -132,25 +132,6 @@ def held_out(
         ax.margins(x=0.15)
     _legend(ax)
     return style.label(ax, *(_AXES.get(name, name.replace("_", " ")) for name in (x, y)))
-
-
-def _selected(result: Result, runs: pd.DataFrame | None) -> pd.DataFrame:
-    """A run's trace is found by its index, so any other table would draw the wrong runs."""
-    if runs is None:
-        return result.runs
-    own = result.runs
-    if not (
-        isinstance(runs, pd.DataFrame)
-        and runs.index.isin(own.index).all()
-        and runs.reindex(columns=own.columns).equals(own.loc[runs.index])
-    ):
-        raise InputError(
-            "`runs` must be rows of `result.runs` with their index, as in "
-            "result.runs[result.runs.l2 == 0]. The rows of `best()` and `means()` are not runs."
-        )
-    if runs.empty:
-        raise InputError("`runs` selects no run.")
-    return runs
 
 
 def _means_and_errors(values: pd.Series, by: pd.Series, sort: bool = True) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from lincls_jax.rows import linear
 from lincls_jax.rows.basis import times
 from lincls_jax.rows.blocks import Products, Rows, Summable, full_precision
 from lincls_jax.rows.moments import column_moments
-from lincls_jax.rows.portable import norm as norm
+from lincls_jax.rows.portable import norm
 from lincls_jax.rows.source import Source
 
 

@@ -15,6 +15,9 @@ from lincls_jax.rows.threads import prefetched
 class Reread(Source):
     def __init__(self, X: LazyMatrix, y: Any, weight: Any) -> None:
         self.X, self.y, self.weight, self.n_rows = X, y, weight, X.shape[0]
+        self._spare: dict[
+            Any, list[np.ndarray]
+        ] = {}  # Fresh ones would pile up in malloc's arenas.
 
     def total(self, job: Job, args: Any) -> Any:
         return job.join(stream.total(job, args) for stream in self._streams())
@@ -25,4 +28,4 @@ class Reread(Source):
     def _streams(self) -> Iterator[Stream]:
         for rows, block in prefetched(blocks(self.X)):
             y, weight = (None if a is None else a[rows] for a in (self.y, self.weight))
-            yield Stream(block, y, weight).in_basis(self.basis)
+            yield Stream(block, y, weight, self._spare).in_basis(self.basis)

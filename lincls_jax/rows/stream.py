@@ -32,13 +32,15 @@ _COPIED_CELLS = 2**20  # The most in a piece that is a copy.
 class Stream(Source):
     """An array in any memory order and numeric type."""
 
-    def __init__(self, X: np.ndarray, y: Any = None, weight: Any = None) -> None:
+    def __init__(self, X: np.ndarray, y: Any = None, weight: Any = None, spare: Any = None) -> None:
+        """`spare` is a dict in which streams of one width pass on their copy buffers."""
         (n, p), block = X.shape, block_rows(X.shape[1])
         self.X, self.y, self.weight = X, y, weight
         self.n_rows = n
         self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else float)
         long_block = long_block_rows(p)
         most = max(long_block, min(power_of_two(_COPIED_CELLS // max(p, 1)), 32 * block))
+        most *= 2 if most < n <= 2 * most else 1  # Several pieces cost more than one copy here.
         self.shared = (
             n > most + 3 * _SLACK
             and X.flags.c_contiguous
@@ -54,7 +56,7 @@ class Stream(Source):
         self.by_column = len(self.parts) > 1 and abs(X.strides[0]) < abs(X.strides[1])
         self.is_copy = len(self.parts) == 1
         self._kept: dict[int, Piece] = {}
-        self._spare: list[np.ndarray] = []
+        self._spare = [] if spare is None else spare.setdefault((self.size, self.dtype), [])
 
     @property
     def whole(self) -> "Piece | Stream":

@@ -6,7 +6,7 @@ from lincls_jax.solvers.damped_newton import DampedNewton
 from lincls_jax.solvers.fixed_hessian import FixedHessian
 from lincls_jax.solvers.gradient_ascent import GradientAscent
 from lincls_jax.solvers.lbfgs import LBFGS
-from lincls_jax.solvers.loop import Solution, finish, run
+from lincls_jax.solvers.loop import Solution
 from lincls_jax.solvers.newton import Newton
 from lincls_jax.solvers.optax_optimizer import Optax
 from lincls_jax.solvers.solver import Solver
@@ -26,6 +26,4 @@ __all__ = [
     "Solver",
     "Status",
     "StochasticAscent",
-    "finish",
-    "run",
 ]

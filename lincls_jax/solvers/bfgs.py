@@ -7,9 +7,9 @@ import jax.numpy as jnp
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import library, portable
+from lincls_jax.rows.portable import flat, library, portable, shaped
 from lincls_jax.solvers.line_search import backtrack, search, wolfe
-from lincls_jax.solvers.solver import Solver, State, flat, shaped
+from lincls_jax.solvers.solver import Solver, State
 
 
 @jax.tree_util.register_dataclass

@@ -12,8 +12,9 @@ from jax.scipy.linalg import cho_solve
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point
+from lincls_jax.rows.portable import flat, shaped
 from lincls_jax.solvers.line_search import backtrack, search
-from lincls_jax.solvers.solver import Solver, State, flat, fused, shaped
+from lincls_jax.solvers.solver import Solver, State, fused
 
 
 @jax.tree_util.register_dataclass

@@ -11,8 +11,8 @@ from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import library, portable
-from lincls_jax.solvers.solver import flat, moved, repeat
+from lincls_jax.rows.portable import flat, library, portable
+from lincls_jax.solvers.solver import moved, repeat
 
 Rule = Callable[[Objective, Point, Params], tuple[Scalar, Point]]
 

@@ -9,9 +9,7 @@ from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import flat as flat
 from lincls_jax.rows.portable import portable
-from lincls_jax.rows.portable import shaped as shaped
 from lincls_jax.solvers.stopping import Status
 
 State = Any

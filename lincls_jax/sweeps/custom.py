@@ -10,8 +10,9 @@ import numpy as np
 
 from lincls_jax.data.scripts import load_script
 from lincls_jax.errors import InputError, unknown
-from lincls_jax.fitting.problem import flatten, starting_point
+from lincls_jax.fitting.problem import starting_point
 from lincls_jax.models import Model
+from lincls_jax.rows.portable import flat
 
 
 def find_model(name: Any, folder: Path) -> str | Model:
@@ -39,6 +40,6 @@ def digest(model: Model, n_features: int, n_classes: int) -> str:
     start = starting_point(model, n_features, n_classes)
     traced = jax.make_jaxpr(model.of_row)(start, np.zeros(n_features), 0)
     digest = hashlib.sha256(repr((str(traced), model.penalize)).encode())
-    for array in flatten(start), *traced.consts:
+    for array in flat(start), *traced.consts:
         digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()

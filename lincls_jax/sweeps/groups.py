@@ -15,9 +15,10 @@ from lincls_jax.aliases import Params
 from lincls_jax.data import Dataset
 from lincls_jax.errors import InputError
 from lincls_jax.fitting import names
-from lincls_jax.fitting.problem import Problem, flatten, starting_point
+from lincls_jax.fitting.problem import Problem, starting_point
 from lincls_jax.fitting.screening import screen
 from lincls_jax.models import Model
+from lincls_jax.rows.portable import flat
 from lincls_jax.sweeps.axes import combinations, n_combinations
 from lincls_jax.sweeps.config import Config
 from lincls_jax.sweeps.custom import find_model
@@ -50,7 +51,7 @@ class Group:
     def n_params(self) -> int:
         """For a closed form, an upper bound."""
         if self.start is not None:
-            return len(flatten(self.start))
+            return len(flat(self.start))
         p, has_matrices = self.n_features, not self.model_name.endswith("_nb")
         return self.n_classes * (1 + p * (p + 2 if has_matrices else 2))
 

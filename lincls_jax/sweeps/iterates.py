@@ -9,12 +9,13 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.fitting.core import over_rows
-from lincls_jax.fitting.problem import flatten, unflatten
 from lincls_jax.inference.curvature import LARGEST_HESSIAN, examine, verdict
 from lincls_jax.models import Model
 from lincls_jax.rows import Rows
+from lincls_jax.rows.portable import flat, shaped
 from lincls_jax.rows.threads import call_once_compiled, kernel
-from lincls_jax.solvers import Status, run
+from lincls_jax.solvers import Status
+from lincls_jax.solvers.loop import run
 from lincls_jax.sweeps.grid import Grid, Stack
 from lincls_jax.sweeps.groups import Group
 from lincls_jax.sweeps.layout import Chunk
@@ -36,7 +37,7 @@ def iterate(chunks: list[Chunk], stack: Stack) -> Grid:
 
 
 def _starts(group: Group, which: np.ndarray, seeds: np.ndarray) -> Params:
-    starts = np.tile(flatten(group.start), (*which.shape, 1))
+    starts = np.tile(flat(group.start), (*which.shape, 1))
     for i in np.unique(which):
         entry, chosen = group.axes["start"][i], which == i
         if isinstance(entry, list):
@@ -46,7 +47,7 @@ def _starts(group: Group, which: np.ndarray, seeds: np.ndarray) -> Params:
                 np.random.default_rng([s, 2]).normal(size=group.n_params) for s in seeds[chosen]
             ]
             starts[chosen] += entry["normal"] * np.array(noise)
-    return unflatten(starts, group.start)
+    return shaped(starts, group.start)
 
 
 @jax.tree_util.register_static

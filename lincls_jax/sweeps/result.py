@@ -20,8 +20,28 @@ PLAIN_ASCENT = ["gradient_ascent", "sgd"]  # The solvers whose stability limit i
 _SEVERITY = ["converged", "max_steps", "separated", "saddle", "singular", "diverged"]
 
 
+def selected(own: pd.DataFrame, runs: pd.DataFrame | None) -> pd.DataFrame:
+    """A run's arrays are found by its index, so any other table would give those of other runs."""
+    if runs is None:
+        return own
+    if not (
+        isinstance(runs, pd.DataFrame)
+        and runs.index.isin(own.index).all()
+        and runs.reindex(columns=own.columns).equals(own.loc[runs.index])
+    ):
+        raise InputError(
+            "`runs` must be rows of `result.runs` with their index, as in "
+            "result.runs[result.runs.l2 == 0]. The rows of `best()` and `means()` are not runs."
+        )
+    if runs.empty:
+        raise InputError("`runs` selects no run.")
+    return runs
+
+
 class ByRun(Sequence[dict[str, np.ndarray]]):
     """Named arrays for each run. Runs of different models have different names and shapes."""
+
+    runs: pd.DataFrame  # Set by the `Result`.
 
     def __init__(self, groups: list[dict[str, np.ndarray]], sizes: list[int]) -> None:
         self.groups, self.sizes, self._starts = groups, sizes, [0, *accumulate(sizes)]
@@ -38,7 +58,7 @@ class ByRun(Sequence[dict[str, np.ndarray]]):
 
     def stack(self, name: str, runs: Any = None) -> np.ndarray:
         """One parameter of several runs: all of them, or those in a selection from `runs`."""
-        index = range(len(self)) if runs is None else runs.index if hasattr(runs, "loc") else runs
+        index = selected(self.runs, runs).index if runs is None or hasattr(runs, "loc") else runs
         return np.stack([self[run][name] for run in index])
 
 
@@ -55,6 +75,9 @@ class Result:
     criteria: list[str]  # The models whose `log_likelihood` is a criterion, not a log-probability.
     find_limits: Callable[[], pd.DataFrame]
     find_sample: Callable[[Any], Sample]
+
+    def __post_init__(self) -> None:
+        self.params.runs = self.paths.runs = self.runs
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n} {status}" for status, n in self.runs.status.value_counts().items())
@@ -84,7 +107,7 @@ class Result:
 
     def gaps(self, runs: pd.DataFrame | None = None) -> np.ndarray:
         """Like `traces`, but how far below the best objective of any run on the same problem."""
-        index = (self.runs if runs is None else runs).index
+        index = selected(self.runs, runs).index
         keys = [name for name in (*self.problem_settings, *self._sample_keys) if name in self.runs]
         best = self.runs.groupby(keys, dropna=False).objective.transform("max")
         return best[index].to_numpy()[:, None] - self.traces[index]

@@ -39,7 +39,8 @@ quiet = pytest.mark.filterwarnings(
 )
 def test_scikit_learns_checks_pass(estimator):
     excused = {
-        "check_sample_weight_equivalence_on_dense_data": "It depends on the order of the rows."
+        f"check_sample_weight_equivalence_on_{kind}_data": "It depends on the order of the rows."
+        for kind in ("dense", "sparse")
     }
     results = check_estimator(
         estimator,

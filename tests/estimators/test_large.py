@@ -31,3 +31,12 @@ def test_a_bad_cell_is_named_although_no_pass_looks_for_it(estimator, monkeypatc
             spoilt[row, column] = cell
             with pytest.raises(lc.InputError, match=f"{name} in column 'x{column}', at row {row} "):
                 estimator.fit(spoilt, y)
+
+
+@pytest.mark.parametrize(("model", "n_classes"), [("logistic", 3), ("probit", 2)])
+def test_a_subsample_on_an_endless_slope_is_not_taken_for_a_maximum(model, n_classes):
+    wide = rng.normal(size=(9000, 32))
+    labels = rng.integers(n_classes, size=9000)
+    wide[:, 0] = (labels > 0) & (wide[:, 0] > 0)  # The flag rules out only the first class.
+    with pytest.warns(lc.SeparationWarning, match="by column 'x0' "):
+        lc.LikelihoodClassifier(model).fit(wide, labels)

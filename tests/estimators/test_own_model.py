@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import lincls_jax as lc
-from lincls_jax.fitting.problem import flatten
+from lincls_jax.rows.portable import flat
 
 exam = lc.data.exam_scores()
 X, y = exam.X, exam.y
@@ -50,9 +50,9 @@ def test_a_users_link_matches_statsmodels(log_prob, link, make):
     fitted = lc.LikelihoodClassifier(make(log_prob)).fit(X, y)
     glm = sm.GLM(y, sm.add_constant(X), sm.families.Binomial(getattr(sm.families.links, link)()))
     theirs = glm.fit(tol=1e-14)
-    assert_allclose(flatten(fitted.params_), theirs.params, rtol=1e-6)
+    assert_allclose(flat(fitted.params_), theirs.params, rtol=1e-6)
     observed = np.linalg.inv(-glm.hessian(theirs.params, observed=True))
-    assert_allclose(flatten(fitted.stderr_), np.sqrt(observed.diagonal()), rtol=1e-6)
+    assert_allclose(flat(fitted.stderr_), np.sqrt(observed.diagonal()), rtol=1e-6)
     assert_allclose(fitted.predict_proba(X)[:, 1], theirs.fittedvalues, atol=1e-7)
 
 
@@ -78,7 +78,7 @@ def test_weights_penalties_and_solvers_work_as_for_a_built_in_model(solver):
     own = lc.LikelihoodClassifier(LOGIT, 2.0, solver).fit(Z, y, weight)
     built_in = lc.LogisticRegression(2.0).fit(Z, y, weight)
     assert_allclose(own.predict_proba(Z), built_in.predict_proba(Z), rtol=1e-7)
-    assert_allclose(flatten(own.stderr_), built_in.stderr_[0], rtol=1e-7)
+    assert_allclose(flat(own.stderr_), built_in.stderr_[0], rtol=1e-7)
     assert_allclose(own.summary().aic, built_in.summary().aic)
 
 
@@ -152,7 +152,7 @@ def test_a_fit_that_is_no_maximum_says_why_and_names_the_parameters(model, statu
     with pytest.warns(ConvergenceWarning, match=f"{status}.*{names[-1]}"):
         fitted = lc.LikelihoodClassifier(model).fit(Z, y)
     assert (fitted.status_, fitted.unidentified_) == (status, names)
-    assert np.isnan(flatten(fitted.stderr_)).all()
+    assert np.isnan(flat(fitted.stderr_)).all()
     assert "no standard errors" in str(fitted.summary())
 
 
@@ -229,8 +229,8 @@ def test_auto_leaves_a_saddle_at_the_start_for_a_maximum():
     y = (rng.logistic(size=2000) < X @ [4, -3]) ^ (rng.random(2000) < 0.1)
     from_half = lc.LikelihoodClassifier(lc.Model.linear(flipped, 0.0, jax.nn.sigmoid)).fit(X, y)
     assert_allclose(
-        flatten(from_half.params_),
-        flatten(lc.LikelihoodClassifier(FLIP).fit(X, y).params_),
+        flat(from_half.params_),
+        flat(lc.LikelihoodClassifier(FLIP).fit(X, y).params_),
         rtol=1e-7,
     )
 

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 import lincls_jax as lc
 from lincls_jax import models
-from lincls_jax.solvers.solver import flat
+from lincls_jax.rows.portable import flat
+from lincls_jax.solvers.loop import run
 
 pytestmark = pytest.mark.usefixtures("x64")
 rng = np.random.default_rng(0)
@@ -36,7 +37,7 @@ def test_the_gradient_is_zero_at_the_closed_form_and_a_solver_reaches_it(name):
     rows = lc.Rows.of(X, y, w)
     closed = model.fit(rows, 3, **options)
     objective = lc.objective(model, X, y, w)
-    solution = lc.solvers.run(objective, lc.solvers.BFGS(), model.init(3, 3), 500, 1e-11)
+    solution = run(objective, lc.solvers.BFGS(), model.init(3, 3), 500, 1e-11)
     assert solution.status == lc.Status.CONVERGED
     assert_allclose(flat(model.constrained(solution.params)), flat(closed), atol=1e-8)
 
@@ -66,7 +67,7 @@ def test_fishers_ratio_is_stationary_at_the_closed_form_and_a_solver_reaches_it(
     assert_allclose(here.gradient, 0, atol=1e-12)
     assert_allclose(here.value, closed.ratios[:components].sum(), rtol=1e-12)
 
-    found = lc.solvers.run(ratio, lc.solvers.BFGS(), np.eye(3, components), 200, 1e-11).params
+    found = run(ratio, lc.solvers.BFGS(), np.eye(3, components), 200, 1e-11).params
     # The ratio fixes only the subspace, so compare the projections onto it.
     assert_allclose(found @ np.linalg.pinv(found), scalings @ np.linalg.pinv(scalings), atol=1e-8)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import lincls_jax as lc
 from lincls_jax import models
 from lincls_jax.models.primitives import log_sigmoid
-from lincls_jax.solvers.solver import flat, shaped
+from lincls_jax.rows.portable import flat, shaped
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -10,8 +10,8 @@ import lincls_jax as lc
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.rows.blocks import padded_size
 from lincls_jax.rows.moments import moments
+from lincls_jax.rows.portable import flat
 from lincls_jax.rows.stream import Stream
-from lincls_jax.solvers.solver import flat
 
 pytestmark = pytest.mark.usefixtures("x64")
 rng = np.random.default_rng(0)

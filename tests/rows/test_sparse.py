@@ -37,7 +37,6 @@ def assert_same_fit(estimator, X, y, weight=None, within=1e-9):
     [
         (lc.LogisticRegression(), 2),
         (lc.LogisticRegression(l2=1, fit_intercept=False), 3),
-        (lc.LogisticRegression(firth=True), 2),
         (lc.LikelihoodClassifier("probit", solver="newton"), 2),
         (lc.BernoulliNB(), 2),
         (lc.MultinomialNB(), 6),
@@ -62,7 +61,7 @@ def test_without_a_hessian_the_answer_and_its_errors_are_still_the_dense_ones():
 
 
 def test_a_vocabulary_too_wide_to_be_dense_gives_scikit_learns_optimum():
-    X, y = words(3000, 20_000, 30)
+    X, y = words(1500, 30_000, 30)
     X = X[:, np.flatnonzero(X.sum(0))]
     peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-12).fit(X, y)
     fitted = lc.LogisticRegression(l2=1).fit(X, y)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import lincls_jax as lc
+from lincls_jax.rows.portable import flat
 from lincls_jax.solvers.optax_optimizer import optimizers
-from lincls_jax.solvers.solver import flat
 
 pytestmark = pytest.mark.usefixtures("x64")
 exam = lc.data.exam_scores()
