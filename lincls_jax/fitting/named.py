@@ -31,8 +31,8 @@ from lincls_jax.solvers import (
     Solution,
     Solver,
     Status,
-    run,
 )
+from lincls_jax.solvers.loop import run
 
 
 def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: float) -> Fit:

@@ -5,7 +5,6 @@ basis. The basis keeps lengths, so `l2` on z's coefficients is `l2` on all K row
 """
 
 import jax.numpy as jnp
-from jax import lax
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.models.model import Model
@@ -22,10 +21,12 @@ def expand(z: Array) -> Array:
 def log_prob(z: Array, y: Scalar) -> Scalar:
     """log p(y | z) for y in 0 … K − 1."""
     # The sigmoid of the log-odds against all rivals together keeps both tails accurate.
-    scores, own = expand(z), jnp.arange(len(z) + 1) == y
-    rivals = jnp.where(own, -jnp.inf, scores)
-    top = lax.stop_gradient(rivals.max())
-    return log_sigmoid((own * scores).sum() - top - jnp.log(jnp.exp(rivals - top).sum()))
+    scores, classes = expand(z), jnp.arange(len(z) + 1)
+    rivals = jnp.where(classes == y, -jnp.inf, scores)
+    best = classes == jnp.where(rivals == rivals.max(), classes, 0).max()
+    top = (best * scores).sum()
+    others = jnp.exp(jnp.where(best, -jnp.inf, rivals - top)).sum()
+    return log_sigmoid(((classes == y) * scores).sum() - top - jnp.log(1 + others))
 
 
 def discriminant(params: Linear, x: Array) -> Array:

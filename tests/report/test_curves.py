@@ -61,3 +61,9 @@ def test_a_boundary_needs_a_dataset_and_one_score_for_each_row():
         lc.plots.boundaries((EXAM.X, EXAM.y), {})
     with pytest.raises(lc.InputError, match="'both' must give one score for each row"):
         lc.plots.boundaries(EXAM, {"both": lambda X: X})
+
+
+def test_the_rows_of_best_select_no_arrays_either(result):
+    for pick in result.gaps, lambda runs: result.params.stack("coef", runs):
+        with pytest.raises(lc.InputError, match=r"must be rows of `result\.runs`"):
+            pick(result.best())
