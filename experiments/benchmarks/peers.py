@@ -9,7 +9,6 @@ from timing import extra_memory, machine, measure, timed
 
 # isort: split
 import argparse
-import inspect
 import signal
 import time
 import warnings
@@ -17,7 +16,8 @@ import warnings
 import jax
 import numpy as np
 from matplotlib.figure import Figure
-from workloads import WORKLOADS, mean_log_likelihood
+from scipy import sparse
+from workloads import WORKLOADS
 
 TOLERANCES = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10]
 
@@ -31,12 +31,7 @@ def fastest_peer(workload, X, y, ours):
     best = np.inf, "none agrees"
     signal.signal(signal.SIGALRM, give_up)
     for name, peer in workload.peers.items():
-        for options in (
-            [{"tol": tol} for tol in TOLERANCES]
-            if "tol" in inspect.signature(peer).parameters
-            and workload.answer is mean_log_likelihood
-            else [{}]
-        ):
+        for options in [{"tol": tol} for tol in TOLERANCES] if workload.maximises else [{}]:
             call = peer(X, y, **options)
             signal.setitimer(signal.ITIMER_REAL, min(1.3 * best[0] + 0.1, 120))
             try:
@@ -46,7 +41,7 @@ def fastest_peer(workload, X, y, ours):
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
             theirs = workload.answer(result, X, y)
-            if workload.answer is mean_log_likelihood:
+            if workload.maximises:
                 assert theirs - ours < 1e-10, (
                     f"{name} found a higher likelihood, by {theirs - ours}"
                 )
@@ -63,10 +58,11 @@ def compare(name, workload):
     time.sleep(0.2)
     call = workload.ours(X, y)
     cold, ours, result = measure(call, 0.5)
-    memory = extra_memory(call) / np.asarray(X).nbytes
+    size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else np.asarray(X).nbytes
+    memory = extra_memory(call) / size
     peer, which = fastest_peer(workload, X, y, workload.answer(result, X, y))
     required = f"{workload.required:g}×" if workload.required else ""
-    memory = f"{memory:.0%}" if np.asarray(X).nbytes > 3e7 else ""
+    memory = f"{memory:.0%}" if size > 3e7 else ""
     cells = (
         name,
         f"{which} {show(peer)}",

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import log_softmax
 from sklearn import discriminant_analysis as da
 from sklearn import linear_model as lm
@@ -30,16 +31,30 @@ def table(rows, columns, raw=True, n_classes=2, seed=0):
     return X, y
 
 
+def documents(rows, words, n_classes=2, seed=0):
+    """Word counts with Zipf's frequencies, and about 50 different words in each row."""
+    rng = np.random.default_rng(seed)
+    frequency = 1 / np.arange(1, words + 1)
+    row = np.arange(rows, dtype=np.int32).repeat(rng.poisson(59, rows))
+    word = rng.choice(words, len(row), p=frequency / frequency.sum()).astype(np.int32)
+    X = sparse.csr_matrix((np.ones(len(row)), (row, word)), (rows, words))
+    scores = X @ rng.normal(0, 0.2, (words, n_classes))
+    return X, (scores - scores.mean(0) + rng.gumbel(size=scores.shape)).argmax(1)
+
+
 @dataclass
 class Workload:
     """`ours` and each peer take (X, y) and return a function to time. `answer` reads its result."""
 
     data: Callable
     ours: Callable
-    peers: dict[str, Callable]  # One that takes `tol` is tried from loose to tight.
+    peers: dict[str, Callable]
     required: float | None = None
     answer: Callable = field(default=lambda fitted, X, y: fitted.predict_proba(X[:1000]))
     within: float = 1e-6
+    maximises: bool = (
+        False  # The answer is an objective. Peers then take `tol`, and may not beat us.
+    )
 
 
 def fit(make, **keywords):
@@ -50,14 +65,17 @@ def after_fit(make, method):
     return lambda X, y: partial(getattr(make().fit(X[:50_000], y[:50_000]), method), X)
 
 
-def mean_log_likelihood(fitted, X, y):
+def mean_log_likelihood(fitted, X, y, weight=None, l2=0):
     if hasattr(fitted, "llf"):
         return fitted.llf / len(y)
     if not hasattr(fitted, "coef_") or isinstance(fitted, lc.LikelihoodClassifier):
         return fitted.log_likelihood_ / len(y)
-    z = np.asarray(X, float) @ np.atleast_2d(fitted.coef_).T + fitted.intercept_
+    z = (X if sparse.issparse(X) else np.asarray(X, float)) @ np.atleast_2d(
+        fitted.coef_
+    ).T + fitted.intercept_
     z = np.c_[0 * z, z] if z.shape[1] == 1 else z
-    return log_softmax(z, axis=1)[np.arange(len(y)), np.unique(y, return_inverse=True)[1]].mean()
+    own = log_softmax(z, axis=1)[np.arange(len(y)), np.unique(y, return_inverse=True)[1]]
+    return np.average(own, weights=weight) - l2 / 2 * (fitted.coef_**2).sum() / len(y)
 
 
 def statsmodels(name):
@@ -72,17 +90,17 @@ def statsmodels(name):
     return peer
 
 
-def glum(X, y, tol):
+def glum(X, y, tol, l2=0):
     from glum import GeneralizedLinearRegressor
 
-    return lambda: GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(
-        X, y
-    )
+    options = {"alpha": l2 / len(y), "l1_ratio": 0, "gradient_tol": tol}
+    options |= {"solver": "lbfgs", "max_iter": 10**4} if sparse.issparse(X) else {}
+    return lambda: GeneralizedLinearRegressor(family="binomial", **options).fit(X, y)
 
 
-def sklearn(solver, **keywords):
+def sklearn(solver, C=np.inf, **keywords):
     return lambda X, y, tol: fit(
-        partial(lm.LogisticRegression, C=np.inf, solver=solver, max_iter=10**4), **keywords
+        partial(lm.LogisticRegression, C=C, solver=solver, max_iter=10**4), **keywords
     )(X, y, tol=tol)
 
 
@@ -99,7 +117,7 @@ def logistic(
     **kind,
 ):
     data = lambda: change(*table(*shape, **kind))  # noqa: E731
-    return Workload(data, fit(ours), peers, required, mean_log_likelihood, 1e-8)
+    return Workload(data, fit(ours), peers, required, mean_log_likelihood, 1e-8, True)
 
 
 def closed(ours, peer, required, shape=(10**6, 50), **keywords):
@@ -110,6 +128,11 @@ def closed(ours, peer, required, shape=(10**6, 50), **keywords):
         required,
         **keywords,
     )
+
+
+def on_words(ours, peer, n_classes=2, **keywords):
+    data = partial(documents, 10**5, 10**5, n_classes)
+    return Workload(data, fit(ours), {"scikit-learn": fit(peer)}, **keywords)
 
 
 def predicting(
@@ -133,6 +156,12 @@ def user_logit():
 def first_of_class_0(X, y):
     """The first row is a tie, which the two perceptrons treat alike only for class 0."""
     return X, y ^ y[0]
+
+
+def untied(X, y):
+    """Whole counts would give many scores of exactly 0, on which the two perceptrons differ."""
+    X.data += np.random.default_rng(0).random(X.nnz)
+    return X, y
 
 
 def rare_flag(X, y):
@@ -179,6 +208,7 @@ QDA = partial(da.QuadraticDiscriminantAnalysis, tol=0)
 GNB = partial(nb.GaussianNB, var_smoothing=0)
 EXACT = partial(lm.LogisticRegression, solver="newton-cholesky", tol=1e-10)
 PENALTIES = np.geomspace(0.01, 100, 5)
+WEIGHTS = np.random.default_rng(1).integers(4, size=300_000) * 1.0
 DECISION = {"answer": lambda fitted, X, y: fitted.decision_function(X[:1000])}
 
 WORKLOADS = {
@@ -190,6 +220,16 @@ WORKLOADS = {
     "logistic, 100 × 2, against scikit-learn": logistic(100, 2, required=1, peers=SKLEARN),
     "softmax, 200k × 50, 10 classes": logistic(
         200_000, 50, n_classes=10, required=3, peers=SKLEARN
+    ),
+    "logistic, l2=1, sparse, 100k × 100k": Workload(
+        partial(documents, 10**5, 10**5),
+        fit(partial(lc.LogisticRegression, l2=1)),
+        {name: sklearn(name, C=1) for name in ("newton-cg", "lbfgs", "saga")}
+        | {"glum": partial(glum, l2=1)},
+        1.5,
+        partial(mean_log_likelihood, l2=1),
+        1e-8,
+        True,
     ),
     "GDA, 1M × 50": closed(lc.GDA, LDA, 3),
     "Fisher, 1M × 50": closed(lc.FisherLDA, LDA, 3, **DECISION),
@@ -221,6 +261,33 @@ WORKLOADS = {
         300_000, 30, raw=False, peers=SKLEARN, change=lambda X, y: (X.astype("f4"), y)
     ),
     "logistic, 400k × 20, a flag in 7 rows": logistic(400_000, 20, change=rare_flag),
+    "logistic, 300k × 30, weights from 0 to 3": Workload(
+        partial(table, 300_000, 30),
+        fit(lc.LogisticRegression, sample_weight=WEIGHTS),
+        {name: sklearn(name, sample_weight=WEIGHTS) for name in SKLEARN},
+        None,
+        partial(mean_log_likelihood, weight=WEIGHTS),
+        1e-8,
+        True,
+    ),
+    "logistic, 500k × 40, Fortran order": logistic(
+        500_000, 40, change=lambda X, y: (np.asfortranarray(X), y)
+    ),
+    "logistic, 60k × 20": logistic(60_000, 20),
+    "logistic, 8k × 300": logistic(8000, 300),
+    "softmax, 3k × 10, 4 classes": logistic(3000, 10, n_classes=4, peers=SKLEARN),
+    "multinomial naive Bayes, sparse, 100k × 100k": on_words(lc.MultinomialNB, nb.MultinomialNB),
+    "Bernoulli naive Bayes, sparse, 20 classes": on_words(lc.BernoulliNB, nb.BernoulliNB, 20),
+    "perceptron, sparse, 5 passes, no intercept": Workload(
+        lambda: first_of_class_0(*untied(*documents(10**5, 10**5))),
+        fit(partial(lc.Perceptron, max_iter=5, shuffle=False, fit_intercept=False)),
+        {
+            "scikit-learn": fit(
+                partial(lm.Perceptron, max_iter=5, shuffle=False, fit_intercept=False, tol=None)
+            )
+        },
+        **DECISION,
+    ),
     "logistic, 2k × 100": logistic(2000, 100),
     "logistic and summary, 300k × 30": Workload(
         partial(table, 300_000, 30),
@@ -229,6 +296,7 @@ WORKLOADS = {
         None,
         mean_log_likelihood,
         1e-8,
+        True,
     ),
     "probit, 300k × 30": logistic(
         300_000,

@@ -92,17 +92,19 @@ def _slices(X: Matrix, size: int) -> Iterator[Matrix]:
 
 
 def column_blocks(X: Matrix, columns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """As `blocks`, for a few columns, in NumPy."""
-    if isinstance(X, np.ndarray | LazyMatrix):
-        return ((rows, block[:, columns]) for rows, block in blocks(X))
-    return blocks(lazily(X[:, columns]))
+    """As `blocks`, for some columns, in NumPy."""
+    if not isinstance(X, np.ndarray | LazyMatrix):
+        return blocks(lazily(X[:, columns]))
+    small = X if isinstance(X, LazyMatrix) else lazily(X, BLOCK_CELLS // 16)
+    return ((rows, block[:, columns]) for rows, block in blocks(small))
 
 
-def reach(X: Matrix, columns: np.ndarray, center: np.ndarray) -> np.ndarray:
-    """How far each of these columns strays from its centre."""
-    far, center = np.zeros(len(columns)), center.astype(float)
-    for _, block in column_blocks(X, columns):
-        far = np.max([far, block.max(0) - center, center - block.min(0)], axis=0)
+def reach(X: Matrix, columns: np.ndarray, center: np.ndarray, among: Any = None) -> np.ndarray:
+    """How far each of these columns strays from its centre, in the rows where `among` is true."""
+    far = np.zeros(len(columns))
+    for rows, block in column_blocks(X, columns):
+        distances = abs((block if among is None else block[among[rows]]) - center.astype(float))
+        far = np.maximum(far, distances.max(0, initial=0))
     return far
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.data.matrices import Matrix, on_host, only, reach, take
+from lincls_jax.data.matrices import Matrix, on_host, reach, take
 from lincls_jax.rows import Rows
 from lincls_jax.rows.hosts import Hosts
 from lincls_jax.rows.source import Source
@@ -48,7 +48,7 @@ class Design:
         if not len(examples):
             return None
         columns = np.arange(self.X.shape[1])
-        spread = self.hosts.max(reach(only(self.X, among), columns, examples[0]))
+        spread = self.hosts.max(reach(self.X, columns, examples[0], among))
         return np.r_[[True] * self.intercept, spread == 0].astype(bool)
 
 

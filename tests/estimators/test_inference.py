@@ -107,7 +107,7 @@ def test_multiclass_firth_maximises_the_penalised_likelihood():
 @pytest.fixture
 def large(monkeypatch):
     monkeypatch.setattr(solved, "_EAGER_WORK", 0)
-    data = lc.data.logistic_truth(rows=100_000, features=4)
+    data = lc.data.logistic_truth(rows=150_000, features=4)
     return data, lc.LogisticRegression().fit(data.X, data.y)
 
 
@@ -124,7 +124,7 @@ def test_a_large_fit_finds_its_errors_on_first_use_and_not_for_display(large):
 
 def test_late_errors_are_refused_once_a_single_cell_has_changed(monkeypatch):
     monkeypatch.setattr(solved, "_EAGER_WORK", 0)
-    data = lc.data.logistic_truth(rows=100_000, features=4)
+    data = lc.data.logistic_truth(rows=150_000, features=4)
     fitted = lc.LogisticRegression().fit(data.X, data.y)
     data.X[50_000, 1] += 0.1
     with pytest.raises(ValueError, match="data has changed"):
