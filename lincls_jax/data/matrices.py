@@ -38,6 +38,14 @@ class LazyMatrix:
         return whole
 
 
+@dataclass(frozen=True, kw_only=True)
+class SomeRows(LazyMatrix):
+    """`whole[rows]`."""
+
+    whole: np.ndarray
+    rows: np.ndarray
+
+
 def is_sparse(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and sparse.issparse(X)
 
@@ -119,6 +127,8 @@ def spaced(n_rows: int, most: int) -> np.ndarray:
 
 def take(X: Matrix, rows: np.ndarray) -> Matrix:
     """These rows, in the host's memory. They are sparse if X is."""
+    if isinstance(X, SomeRows):
+        X, rows = X.whole, X.rows[rows]
     if isinstance(X, np.ndarray):
         return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
     if not isinstance(X, LazyMatrix):
@@ -131,13 +141,15 @@ def take(X: Matrix, rows: np.ndarray) -> Matrix:
 
 
 def only(X: Matrix, kept: np.ndarray) -> Matrix:
-    """The rows where `kept` is true. Those of a large matrix on the host are not copied."""
-    large = isinstance(X, np.ndarray) and X.size > 4 * BLOCK_CELLS
-    if not (large or isinstance(X, LazyMatrix)):
-        return X[np.flatnonzero(kept)]
+    """The rows where `kept` is true. They are not copied if they are much of a large array."""
+    rows = np.flatnonzero(kept)
+    shape = len(rows), X.shape[1]
 
     def read() -> Iterator[np.ndarray]:
-        return (block[kept[rows]] for rows, block in blocks(X) if kept[rows].any())
+        return (block[kept[place]] for place, block in blocks(X) if kept[place].any())
 
-    shape = int(kept.sum()), X.shape[1]
-    return LazyMatrix(shape, read) if large else replace(X, shape=shape, read=read)
+    if isinstance(X, LazyMatrix):
+        return replace(X, shape=shape, read=read)
+    if isinstance(X, np.ndarray) and X.size > BLOCK_CELLS and 5 * len(rows) > len(X):
+        return SomeRows(shape, read, whole=X, rows=rows)
+    return X[rows]

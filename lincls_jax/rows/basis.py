@@ -13,9 +13,13 @@ class Basis(NamedTuple):
     center: Any
     matrix: Any
 
-    def __call__(self, X: Any) -> Any:
-        shifted = X - self.center[None]
-        return shifted * self.matrix[None] if self.matrix.ndim == 1 else shifted @ self.matrix
+    def __call__(self, X: Any, rows: int = 0) -> Any:
+        """`rows` is their axis in X."""
+        each: Any = (slice(None), None) if rows else None
+        shifted = X - self.center[each]
+        if self.matrix.ndim == 1:
+            return shifted * self.matrix[each]
+        return self.matrix.T @ shifted if rows else shifted @ self.matrix
 
     def to_user(self, params: Linear) -> Linear:
         """The parameters that give the same scores on the original columns."""

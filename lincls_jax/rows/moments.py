@@ -75,7 +75,8 @@ def column_moments(rows: Summable, form: Form = "diagonal") -> Moments:
 
 def _of_columns(block: Rows) -> Moments:
     if not isinstance(block.X, Centred):
-        return _Block(1, "diagonal", True)(block)
+        X: Any = block.X.T.T  # As an array, if it is `Transposed`.
+        return _Block(1, "diagonal", True)(replace(block, X=X))
     X, weight = block.X, block.weight[None]
     mean = weight @ X / weight.sum()
     about_mean = replace(X, center=X.cells.transposed(block.weight) / weight.sum())

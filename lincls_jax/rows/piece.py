@@ -10,7 +10,8 @@ from jax.tree import static
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import Rows, add, fold, stack, window
+from lincls_jax.rows.blocks import Products, Rows, add, fold, stack, window
+from lincls_jax.rows.layouts import ByColumn, ByRow, Transposed
 
 T = TypeVar("T")
 
@@ -18,19 +19,18 @@ T = TypeVar("T")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Piece:
-    """Up to `size` rows, whose cells are a matrix, or flat from `offset` on. It can be traced."""
+    """Up to `size` rows. It can be traced."""
 
-    cells: Any
-    offset: Scalar
-    n_rows: Scalar
+    cells: ByRow | ByColumn | Array
+    n_rows: Any
     y: Any
     weight: Any  # None means 1.
-    basis: Basis | None
     size: int = static()
     block: int = static()
     long_block: int = static()  # The rows are valid up to a multiple of this.
     n_features: int = static()
-    by_column: bool = static()
+    basis: Basis | None = None
+    stand_in: Any = None  # A real row, if some of these weigh 0 and so may hold anything.
 
     def reduce(
         self,
@@ -41,31 +41,38 @@ class Piece:
     ) -> T:
         block = self.long_block if long else self.block
         if self.size == block:
-            return self._block(0, block).reduce(f, *args)
-        return fold(
-            lambda i: f(self._block(i * block, block), *args), -(-self.n_rows // block), combine
-        )
+            return self._block(f, 0, block).reduce(f, *args)
+        count = -(-self.n_rows // block)
+        return fold(lambda i: f(self._block(f, i * block, block), *args), count, combine)
 
     def map(self, f: Callable[..., Array], *args: Any) -> Array:
         """`f(block, *args)` of each block, stacked."""
         size = self.block
-        return stack(lambda start: f(self._block(start, size), *args), self.n_rows, self.size, size)
+        return stack(lambda i: f(self._block(f, i, size), *args), self.n_rows, self.size, size)
 
-    def _block(self, first: Scalar, size: int) -> Rows:
+    def _block(self, f: Callable[..., Any], first: Scalar, size: int) -> Rows:
         # If blocks do not fill the buffer evenly, the last slides back over rows already counted.
         start = jnp.minimum(first, self.size - size) if self.size % size else first
-        p, places = self.n_features, start + jnp.arange(size, dtype=float)
-        if self.cells.ndim == 2:
-            X = window(self.cells, start, size)
-        elif self.by_column:
-            X = window(self.cells[: p * self.size].reshape(p, -1), start, size, axis=1).T
-        else:
-            X = window(self.cells, self.offset + start * p, size * p).reshape(-1, p)
-        X = X.astype(float) if self.basis is None else self.basis(X.astype(float))
+        places = start + jnp.arange(size, dtype=float)
         y = jnp.zeros(size, int) if self.y is None else window(self.y, start, size).astype(int)
         weight = 1.0 if self.weight is None else window(self.weight, start, size)
         # Arithmetic, since a `where` here would keep XLA from vectorising what is weighted.
         weight = weight * jnp.clip(self.n_rows - places, 0, 1)
         if self.size % size:
             weight = weight * jnp.clip(places + 1 - first, 0, 1)
-        return Rows(X, y, weight, size)
+        if isinstance(self.cells, ByColumn):
+            X: Any = self._seen(self.cells.read(start, size, self.n_features), weight, rows=1)
+            return Rows(Transposed(X) if isinstance(f, Products) else X.T, y, weight, size)  # type: ignore[arg-type]
+        if isinstance(self.cells, ByRow):
+            X = self.cells.read(start, size, self.n_features)
+        else:
+            X = window(self.cells, start, size)
+        return Rows(self._seen(X, weight, rows=0), y, weight, size)
+
+    def _seen(self, X: Array, weight: Array, rows: int) -> Array:
+        """In the basis. `rows` is their axis."""
+        X = X.astype(float)
+        if self.stand_in is not None:
+            live = jnp.expand_dims(weight > 0, 1 - rows)
+            X = jnp.where(live, X, jnp.expand_dims(self.stand_in, rows))
+        return X if self.basis is None else self.basis(X, rows)

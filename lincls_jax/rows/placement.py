@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from lincls_jax.data.matrices import LazyMatrix, Matrix, is_sparse, lazily
+from lincls_jax.data.matrices import LazyMatrix, Matrix, SomeRows, is_sparse, lazily, take
 from lincls_jax.rows.reread import Reread
 from lincls_jax.rows.shards import Shards
 from lincls_jax.rows.source import Held, Source
 from lincls_jax.rows.sparse import SparseSource
-from lincls_jax.rows.stream import Stream
+from lincls_jax.rows.stream import Masked, Stream
 
 _LEAST_SHARE = 256  # Rows that are worth a device of their own.
 
@@ -21,6 +21,10 @@ def place(X: Matrix, y: Any = None, weight: Any = None) -> Source:
     """On the devices, if they are accelerators or several, and have room. Otherwise on the host."""
     if is_sparse(X):
         return SparseSource(X, y, weight)
+    if isinstance(X, SomeRows):
+        return (
+            place(take(X.whole, X.rows), y, weight) if _devices(X.whole) else Masked(X, y, weight)
+        )
     if isinstance(X, LazyMatrix):
         return Reread(X, y, weight)
     if devices := _devices(X):

@@ -59,7 +59,7 @@ class Shards:
             y, weight = (None if a is None else dealt(a) for a in (y, weight))
             counts = joined(jax.device_put(list(np.diff(cuts)[:, None]), mine))
         blocks = min(block_rows(p), size), min(long_block_rows(p), size)
-        pieces = Piece(cells, None, counts, y, weight, None, size, *blocks, p, False)
+        pieces = Piece(cells, counts, y, weight, size, *blocks, p)
         return Shards(pieces, None, mesh)
 
     def reduce(

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lincls_jax as lc
-from lincls_jax.rows.blocks import aligned
+from lincls_jax.rows.blocks import Products, aligned
 from lincls_jax.rows.stream import Stream
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -28,27 +28,42 @@ LAYOUTS = {
     **{f"{k} cells past alignment": lambda X, k=k: offset_by(X, k) for k in (0, 1, 7)},
     "float32": lambda X: offset_by(X.astype("float32"), 15),
     "by column": np.asfortranarray,
+    "by column, off alignment": lambda X: offset_by(X.T.astype("float32"), 1).T,
+    "by column, three of them": lambda X: np.asfortranarray(np.tile(X[:, :3], (33, 1))),
+    "some rows of one by column": lambda X: np.asfortranarray(X)[1:],
     "strided": lambda X: np.c_[X, X][::-1, ::2],
     "integers": lambda X: X.astype("int16"),
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("n_rows", [2048, 2049, 2096, 2097, 4144, 4145, 9000])
+@pytest.mark.parametrize("n_rows", [4096, 4097, 4127, 4128, 4144, 9000])
 def test_every_row_is_seen_exactly_once(layout, n_rows):
     rng = np.random.default_rng(n_rows)
     X = LAYOUTS[layout](rng.integers(99, size=(n_rows, 301)) * 1.0)
-    y, weight = rng.integers(3, size=n_rows), rng.integers(1, 5, size=n_rows) * 1.0
+    y, weight = rng.integers(3, size=len(X)), rng.integers(1, 5, size=len(X)) * 1.0
     stream = Stream(X, y, weight)
     for long in False, True:
         assert_array_equal(np.hstack(stream.reduce(totals, long=long)), [*weight @ X, weight @ y])
     assert_array_equal(stream.map(cells), X)
+    assert_array_equal(stream.reduce(Products(totals))[0], weight @ X)
 
 
-def test_a_large_array_is_shared_with_jax_not_copied():
-    X = np.ones((200_000, 10))
-    piece = Stream(X)._piece(1)
-    assert np.shares_memory(np.asarray(jax.device_put(piece.cells)), X)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_array_is_shared_with_jax_not_copied(order):
+    X = np.ones((200_000, 10), order=order)
+    buffer = jax.tree.leaves(Stream(X)._piece(1, []).cells)[0]
+    assert np.shares_memory(np.asarray(jax.device_put(buffer)), X)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_rows_of_weight_0_in_a_large_array_may_hold_anything(order):
+    data = lc.data.logistic_truth(rows=150_000, features=30)
+    kept = (np.arange(150_000) % 3 > 0) & (np.arange(150_000) > 5000)
+    X = np.asarray(np.where(kept[:, None], data.X, np.nan), order=order)
+    for estimator in lc.LogisticRegression(), lc.GDA():
+        expected = estimator.fit(data.X[kept], data.y[kept]).coef_
+        assert_allclose(estimator.fit(X, data.y, kept).coef_, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("estimator", [lc.LogisticRegression(firth=True), lc.QDA()], ids=str)
