@@ -1,5 +1,6 @@
 """Rows of a matrix, whether it is in NumPy, sparse, on a device or read anew in each pass."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -32,6 +33,11 @@ class LazyMatrix:
     dtypes: tuple[np.dtype, ...] | None = None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if (cells := self.shape[0] * self.shape[1]) > memory() // 16:
+            raise MemoryError(
+                f"This needs all {cells:,} cells in memory, and they do not fit. Only the closed forms "
+                "and solver='auto' read a block at a time."
+            )
         whole = np.empty(self.shape, dtype or float)
         for rows, block in blocks(self):
             whole[rows] = block
@@ -46,6 +52,12 @@ class SomeRows(LazyMatrix):
     rows: np.ndarray
 
 
+def memory() -> int:
+    """The computer's, in bytes. Windows has no such call, and is given 16 GB."""
+    known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 16 * 10**9
+
+
 def is_sparse(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and sparse.issparse(X)
 
@@ -58,9 +70,22 @@ def on_host(X: Matrix) -> np.ndarray:
 def canonical(X: Matrix) -> Matrix:
     """A sparse matrix with each row's cells in order, and none stored twice. X is left as it is."""
     if is_sparse(X) and not X.has_canonical_format:
-        X = X.astype(float, copy=True)
+        X = X.astype(bool if X.dtype == bool else float, copy=True)
         X.sum_duplicates()
     return X
+
+
+def without_offsets(X: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
+    """X less a typical value in each column that has no zeros, and those values.
+
+    Centring only after a product would lose the digits of, say, a column of timestamps. No other
+    column has a mean of over √rows spreads.
+    """
+    (n, p), origin = X.shape, np.zeros(X.shape[1])
+    if len(full := np.flatnonzero(np.bincount(X.indices, minlength=p) == n)):
+        origin[full] = np.median(on_host(X[spaced(n, 64)][:, full]), axis=0)
+        X = sparse.csr_array((X.data - origin[X.indices], X.indices, X.indptr), X.shape)
+    return X, origin
 
 
 def positive(X: sparse.csr_array) -> sparse.csr_array:

@@ -16,7 +16,7 @@ from lincls_jax.fitting.closed import chosen_shrinkage
 from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
 from lincls_jax.models import Model, fisher, gda, qda
 from lincls_jax.rows import Rows
-from lincls_jax.rows.placement import place
+from lincls_jax.rows.placement import own_settings, place
 
 
 class _Covariance(ClosedFormClassifier):
@@ -201,10 +201,10 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
     def transform(self, X: Any) -> np.ndarray:
         """The rows' coordinates along the directions, measured from the training mean."""
         self._require_fitted()
-        with jax.enable_x64():
+        with own_settings():
             matrix = self._read(X)[1]
             require_finite(matrix, self._features)
-        return place(matrix).map(_project, self.params_._replace(scalings=self.scalings_))
+            return place(matrix).map(_project, self.params_._replace(scalings=self.scalings_))
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         centroids = (self.means_ - self.params_.center) @ self.scalings_

@@ -5,18 +5,19 @@ from numbers import Integral, Real
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from lincls_jax.data.arrays import encode_labels, some
-from lincls_jax.data.matrices import LazyMatrix, Matrix, is_sparse, lazily, with_progress
+from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, lazily, with_progress
 from lincls_jax.errors import InputError, listing
 from lincls_jax.rows.placement import indexable, stays_on_device
 
 _MOST_FRACTIONAL_LABELS = 10
-_MANY_CELLS = 2**24
+_WATCHED_CELLS = 2**24
 
 
 def unmasked(X: Any) -> Any:
@@ -27,8 +28,8 @@ def unmasked(X: Any) -> Any:
 def on_disk(X: Any) -> LazyMatrix | None:
     """A file's rows, to be read in blocks. Progress is shown if there are many."""
     mapped = isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub"
-    if (mapped or isinstance(X, LazyMatrix)) and math.prod(X.shape) > _MANY_CELLS:
-        return with_progress(lazily(X, _MANY_CELLS) if mapped else X)
+    if (mapped or isinstance(X, LazyMatrix)) and math.prod(X.shape) > _WATCHED_CELLS:
+        return with_progress(lazily(X, _WATCHED_CELLS) if mapped else X)
     return X if isinstance(X, LazyMatrix) else None
 
 
@@ -38,10 +39,15 @@ def numeric_table(X: Any) -> Matrix:
         return X
     if isinstance(X, jax.Array) and not X.is_fully_addressable:
         raise InputError("X is spread over processes. Each must pass only its own rows.")
+    if isinstance(X, np.ndarray | jax.Array) and _is_short_float(X.dtype):
+        X = (indexable(X) if stays_on_device(X) else X).astype(np.float32)
     if stays_on_device(X) and _is_matrix(X):
         return indexable(X)
     if is_sparse(X) and _is_matrix(X):
-        return X if type(X) is sparse.csr_array else sparse.csr_array(X)
+        X = X if type(X) is sparse.csr_array else sparse.csr_array(X)
+        if X.dtype == bool:  # True, stored twice, is still 1.
+            return canonical(X)
+        return X.astype(float) if X.dtype.itemsize > 8 else X
     if lazy := on_disk(X):
         return lazy
     if isinstance(X, pd.DataFrame) and X.size:
@@ -54,6 +60,11 @@ def numeric_table(X: Any) -> Matrix:
     if table.dtype.kind in "mM":
         return numeric_table(pd.DataFrame(table))
     return table.astype(float) if table.dtype == object else table
+
+
+def _is_short_float(kind: Any) -> bool:
+    """Such as bfloat16, which NumPy does not know."""
+    return isinstance(kind, np.dtype) and kind.kind == "V" and jnp.issubdtype(kind, jnp.floating)
 
 
 def _is_matrix(X: Any) -> bool:
@@ -109,6 +120,8 @@ def precision(X: Any) -> Any:
 
     def of(kind: Any) -> float:
         kind = getattr(kind, "numpy_dtype", kind)
+        if _is_short_float(kind):
+            return float(jnp.finfo(kind).eps)
         return float(
             np.finfo(kind if isinstance(kind, np.dtype) and kind.kind == "f" else float).eps
         )

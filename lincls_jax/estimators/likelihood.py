@@ -55,7 +55,9 @@ class LikelihoodClassifier(SolvedClassifier):
         model = self._declared()
         return model is None or model.is_linear
 
-    _spreads_nan = _takes_sparse  # type: ignore[assignment]
+    @property
+    def _spreads_nan(self) -> bool:  # type: ignore[override]
+        return self._takes_sparse  # Both follow from a linear score.
 
     def _is_likelihood(self) -> bool:
         model = self._declared()
@@ -74,6 +76,10 @@ class LikelihoodClassifier(SolvedClassifier):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with self._precision(self.model):
+            return super().fit(X, y, sample_weight)
+
+    def _take(self, *args: Any) -> None:
         if not isinstance(self.model, str | Model):
             raise InputError(
                 "model must be a name, lc.Model(log_likelihood, init) or lc.Model.linear(log_prob)."
@@ -82,8 +88,7 @@ class LikelihoodClassifier(SolvedClassifier):
             raise InputError(
                 f"For the model {self.model!r}, use lc.{_HAVE_ESTIMATORS[self.model]}."
             )
-        with self._precision(self.model):
-            return super().fit(X, y, sample_weight)
+        super()._take(*args)
 
     def _predict(self, X: Any, output: Any) -> np.ndarray:
         with self._precision(self.model):

@@ -1,14 +1,17 @@
 """What the processes of a `jax.distributed` job must agree on before they fit together."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import date
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import pandas as pd
 
 from lincls_jax.data.arrays import encode_labels
-from lincls_jax.data.matrices import stored
+from lincls_jax.data.matrices import is_sparse, stored
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs, storage
 from lincls_jax.fitting.problem import Problem
@@ -41,15 +44,17 @@ def classes_and_codes(y: np.ndarray, known: np.ndarray | None) -> tuple[np.ndarr
     return known, inputs.codes_among(y, known)
 
 
-def require_same_fit(estimator: Any, features: tuple[str, ...]) -> None:
+def require_same_fit(estimator: Any, features: tuple[str, ...], classes: Any) -> None:
     if hosts().count == 1:
         return
-    options = {
-        name: value if isinstance(value, str | int | float | None) else type(value).__name__
-        for name, value in estimator.get_params(deep=False).items()
-        if name != "random_state"
+    options = estimator.get_params(deep=False) | {"random_state": None}
+    given = {
+        "estimator": type(estimator).__name__,
+        **options,
+        "columns": features,
+        "classes": classes,
     }
-    own = {"estimator": type(estimator).__name__, **options, "columns": list(features)}
+    own = {name: _plain(value) for name, value in given.items()}
     first, *others = everyones(own)
     for i, other in enumerate(others, 1):
         for name in (name for name in first if first[name] != other.get(name)):
@@ -59,9 +64,25 @@ def require_same_fit(estimator: Any, features: tuple[str, ...]) -> None:
             )
 
 
+def _plain(value: Any) -> Any:
+    """In built-in types. A model or a solver is known only by the name of its type."""
+    value = value.to_dict() if isinstance(value, pd.Series) else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, str | int | float | None):
+        return value
+    return str(value) if isinstance(value, date | Decimal | bytes) else type(value).__name__
+
+
 def require_own_rows(problem: Problem) -> None:
     """Counting the same rows in every process would shrink the standard errors."""
-    if problem.hosts.count > 1 and _all_same([problem.y]) and _all_same(stored(problem.X)):
+    if problem.hosts.count == 1 or not _all_same([problem.y]):
+        return
+    X = problem.X
+    if _all_same([X.data, X.indices, X.indptr] if is_sparse(X) else stored(X)):
         raise InputError(
             "Every process passed the same rows. Under jax.distributed each passes its own, such as "
             "X[jax.process_index()::jax.process_count()]."

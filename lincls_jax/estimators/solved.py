@@ -18,6 +18,7 @@ from lincls_jax.fitting.named import fit_named
 from lincls_jax.fitting.optimum import DataChangedError
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
+from lincls_jax.rows.placement import own_settings
 from lincls_jax.rows.portable import flat
 from lincls_jax.solvers import Solver
 
@@ -109,7 +110,7 @@ class SolvedClassifier(Classifier):
                 "This large fit was copied or saved before its standard errors were computed, and the "
                 "copy holds no rows. Read stderr_ or call summary() before copying, or fit again."
             )
-        with jax.enable_x64():
+        with own_settings():
             self._errors_ = coefficients.errors(
                 *self._pending_[:2], self._facts_["errors"] == "sandwich"
             )
@@ -145,7 +146,7 @@ class SolvedClassifier(Classifier):
         self._require_fitted()
         self._find_errors()
         model, facts = self._model(), self._facts_
-        with jax.enable_x64():
+        with own_settings():
             table = coefficients.table(
                 model, self.params_, self._errors_, self._features, self.classes_.tolist(), level
             )

@@ -11,6 +11,8 @@ from scipy.special import ndtr, ndtri
 
 from lincls_jax.estimators import inputs
 
+_MOST_SHOWN = 5000  # Rows. A vocabulary can have a million.
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -37,13 +39,13 @@ class Summary:
         return self.aic + self.n_parameters * (math.log(self.n_rows) - 2)
 
     def __repr__(self) -> str:
-        table = self.table.to_string(na_rep="", float_format=_figure)
+        table = self.table.to_string(max_rows=_MOST_SHOWN, na_rep="", float_format=_figure)
         return "\n".join(
             [self.title, self._facts(), "", table, *[""] * bool(self.notes), *self.notes]
         )
 
     def _repr_html_(self) -> str:
-        table = self.table.to_html(na_rep="", float_format=_figure)
+        table = self.table.to_html(max_rows=_MOST_SHOWN, na_rep="", float_format=_figure)
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         # The class keeps a notebook from typesetting names that hold $ signs.
         return (

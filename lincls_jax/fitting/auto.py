@@ -50,7 +50,7 @@ def fit_firth(problem: Problem, l2: float) -> Fit:
         params, steps = solution.params, steps + solution.steps
         if solution.steps == 0:  # As judged by this point's own Hessian.
             break
-    value, hessian = climb.value_and_hessian(objective, params)
+    value, hessian = climb.value_and_hessian(objective, params, params)
     fit = as_fit(problem, frame, solution._replace(value=value, steps=steps), hessian)
     return replace(fit, objective=float(solution.value))
 

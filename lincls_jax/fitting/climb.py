@@ -19,7 +19,7 @@ from lincls_jax.inference.curvature import (
 )
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, Point, RowObjective, full_precision
-from lincls_jax.rows.portable import flat, library, shaped
+from lincls_jax.rows.portable import flat, library, norm, shaped
 from lincls_jax.rows.threads import fetch, kernel
 from lincls_jax.solvers import BFGS, DampedNewton, Solution, Solver, Status
 from lincls_jax.solvers.loop import Run, drive, finish
@@ -65,7 +65,7 @@ def newton(objective: Objective, start: Params, steps: int, tol: float) -> Climb
 def quasi_newton(objective: RowObjective, start: Params, steps: int, tol: float) -> Climb:
     """For many parameters, where one Hessian costs as much as dozens of gradients."""
     solution = seeded_bfgs(
-        objective, start, inverse(objective.hessian(start)), 2 * steps, tol
+        objective, start, bend(objective.hessian(start)).whitener, 2 * steps, tol
     ).solution()
     return Climb(solution, examine(objective, solution.params))
 
@@ -105,20 +105,20 @@ def off_saddle(objective: Objective, climb: Climb) -> Climb:
 def seeded_bfgs(
     objective: RowObjective,
     start: Params,
-    guess: Array,
+    whitener: Array | None,
     steps: int,
     tol: float,
+    guess: Array | None = None,
     firth: bool = False,
 ) -> Run:
-    """BFGS from a guess of (−H)⁻¹, which also measures the gradient."""
-    objective = replace(objective, measure=Partial(_larger, guess, objective.measure))
+    """BFGS from an approximate Hessian, whose whitener also measures the gradient.
+
+    A `guess` of (−H)⁻¹ then only steers, so it may ignore what that Hessian shows.
+    """
+    if whitener is not None:
+        objective = replace(objective, measure=Partial(_larger, whitener, objective.measure))
+        guess = whitener.T @ whitener if guess is None else guess
     return drive(Firth(objective) if firth else objective, BFGS(guess), start, steps, tol)
-
-
-def inverse(hessian: Array) -> Array:
-    """(−H)⁻¹."""
-    whitener = bend(hessian).whitener
-    return whitener.T @ whitener
 
 
 def bend(hessian: Array) -> Curvature:
@@ -130,7 +130,7 @@ def bend(hessian: Array) -> Curvature:
 @driven
 def firth_round(objective: RowObjective, start: Params) -> Solution:
     return seeded_bfgs(
-        objective, start, inverse(objective.hessian(start)), 30, 1e-11, firth=True
+        objective, start, bend(objective.hessian(start)).whitener, 30, 1e-11, firth=True
     ).solution()
 
 
@@ -145,12 +145,17 @@ def at(objective: Objective, params: Params) -> Point:
 
 
 @driven
-def value_and_hessian(objective: Objective, params: Params) -> tuple[Scalar, Array]:
+def hessian(objective: Objective, params: Params) -> Array:
+    return objective.hessian(params)
+
+
+@driven
+def value_and_hessian(objective: Objective, params: Params, other: Params) -> tuple[Scalar, Array]:
+    """The value at `params`, and the Hessian at `other`."""
     # Streamed rows have this code compiled already, but not that of `value` alone.
-    return objective.value_and_grad(params)[0], objective.hessian(params)
+    return objective.value_and_grad(params)[0], objective.hessian(other)
 
 
-def _larger(guess: Array, ruler: Partial, gradient: Params) -> Scalar:
+def _larger(whitener: Array, ruler: Partial, gradient: Params) -> Scalar:
     """Newton's decrement; or the plain size, in case the Hessian overstates the curvature."""
-    slope = flat(gradient)
-    return library(slope).maximum(abs(slope @ guess @ slope) ** 0.5, ruler(gradient) / 10)
+    return library(gradient).maximum(norm(whitener @ flat(gradient)), ruler(gradient) / 10)

@@ -103,8 +103,7 @@ def _judged(problem: Problem, l2: float, fit: Fit, free: Params) -> Fit:
     if found.at_maximum:
         if fit.status != Status.CONVERGED:
             return fit
-        value, hessian = climb.value_and_hessian(objective, free)
-        return replace(fit, optimum=Optimum(frame, free, value, hessian))
+        return replace(fit, optimum=Optimum(frame, free, climb.hessian(objective, free)))
     split = l2 == 0 and separation(problem, frame, frame.to_user(problem.model, found.peak.params))
     if split and not climb.settle(objective, found, 0 if split.exact else 40).at_maximum:
         return replace(fit, status=Status.SEPARATED, separation=split)

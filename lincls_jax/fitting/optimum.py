@@ -36,8 +36,8 @@ class Optimum:
 
     frame: Frame
     free: Params
-    value: float  # The objective there, which doubles as a fingerprint of the rows.
     hessian: Any  # None until it is needed.
+    fingerprint: Any = None  # Of the rows: some parameters, and the objective there.
 
     @property
     def free_in_user_units(self) -> Params:
@@ -48,8 +48,9 @@ class Optimum:
         objective, basis = self.frame.objective(problem), self.frame.basis
         hessian = self.hessian
         if hessian is None:
-            value, hessian = climb.value_and_hessian(objective, self.free)
-            if not abs(value - self.value) <= 2e-11 * abs(self.value):
+            at, earlier = self.fingerprint
+            value, hessian = climb.value_and_hessian(objective, at, self.free)
+            if not abs(value - earlier) <= 1e-12 * abs(earlier):
                 raise DataChangedError(
                     "The training data has changed since the fit. A large fit computes its standard "
                     "errors on first use, from the arrays that it was given. Fit again."

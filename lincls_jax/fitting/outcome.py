@@ -1,8 +1,8 @@
 """From where an optimiser ended to a `Fit` in the user's units."""
 
 from dataclasses import replace
+from typing import Any
 
-from lincls_jax.aliases import Params
 from lincls_jax.fitting import climb
 from lincls_jax.fitting.climb import TOL, Climb
 from lincls_jax.fitting.diagnosis import unidentified
@@ -34,8 +34,12 @@ def from_climb(problem: Problem, frame: Frame, found: Climb) -> Fit:
     return replace(fit, unidentified=unidentified(problem, peak))
 
 
-def as_fit(problem: Problem, frame: Frame, solution: Solution, hessian: Params = None) -> Fit:
-    free, status = solution.params, Status(int(solution.status))
+def as_fit(
+    problem: Problem, frame: Frame, solution: Solution, hessian: Any = None, evaluated: Any = None
+) -> Fit:
+    """`evaluated` is a nearby `Point`, if the solution's own value was only predicted."""
+    free, status, seen = solution.params, Status(int(solution.status)), evaluated or solution
+    optimum = Optimum(frame, free, hessian, (seen.params, seen.value))
     return Fit(
         frame.to_user(problem.model, free),
         status,
@@ -43,7 +47,5 @@ def as_fit(problem: Problem, frame: Frame, solution: Solution, hessian: Params =
         float(solution.value),
         int(solution.steps),
         left_out=frame.left_out,
-        optimum=Optimum(frame, free, solution.value, hessian)
-        if status == Status.CONVERGED
-        else None,
+        optimum=optimum if status == Status.CONVERGED else None,
     )

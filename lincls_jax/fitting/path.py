@@ -16,7 +16,7 @@ from lincls_jax.fitting.outcome import as_fit
 from lincls_jax.fitting.pilot import COLLINEAR
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.inference.curvature import curvature
-from lincls_jax.rows import RowObjective, dot
+from lincls_jax.rows import RowObjective
 from lincls_jax.rows.basis import ridge
 from lincls_jax.rows.blocks import one_by_one
 from lincls_jax.rows.threads import fetch, kernel
@@ -51,12 +51,12 @@ def _together(objective: RowObjective, start: Params, factors: Array) -> Solutio
     def penalized(factor: Array) -> RowObjective:
         return replace(objective, penalty=Partial(ridge, factor))
 
-    def solve(factor: Array, guess: Array) -> Solution:
-        return climb.seeded_bfgs(penalized(factor), start, guess, 30, 1e-9).solution()
+    def solve(factor: Array, whitener: Array) -> Solution:
+        return climb.seeded_bfgs(penalized(factor), start, whitener, 30, 1e-9).solution()
 
     hessians = jax.vmap(lambda factor: penalized(factor).hessian(start))(factors)
     bends = one_by_one(curvature, hessians)
-    ends = jax.vmap(solve)(factors, dot(bends.whitener.mT, bends.whitener))
+    ends = jax.vmap(solve)(factors, bends.whitener)
     return ends._replace(
         status=jnp.where(bends.inflation < COLLINEAR, ends.status, Status.SINGULAR.value)
     )

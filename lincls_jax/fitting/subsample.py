@@ -1,4 +1,4 @@
-"""A few rows that stand for all. They only guide a search, so a poor choice costs only time."""
+"""A few rows that stand for all."""
 
 from dataclasses import replace
 
@@ -36,10 +36,19 @@ def subsample(problem: Problem, size: int, frame: Frame) -> Problem:
 def _spaced(problem: Problem, members: np.ndarray, quota: int) -> tuple[np.ndarray, np.ndarray]:
     """Some of these rows, weighted to stand for them all."""
     count = min(quota, len(members))
-    rows = members[np.arange(count) * len(members) // count]
     if problem.weight is None:
-        return rows, np.full(count, len(members) / count)
-    return rows, problem.weight[rows] * (problem.weight[members].sum() / problem.weight[rows].sum())
+        return members[np.arange(count) * len(members) // count], np.full(
+            count, len(members) / count
+        )
+    weight = problem.weight[members]
+    if count == len(members):
+        return members, weight
+    # Heavy rows are picked more often, but no row less than half as often as without weights.
+    chance = weight + weight.mean()
+    ends = np.cumsum(chance)
+    picked = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    share = weight[picked] / chance[picked]
+    return members[picked], share * (weight.sum() / share.sum())
 
 
 def _unusual_rows(X: Matrix, columns: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:

@@ -30,7 +30,7 @@ class _Preconditioner(NamedTuple):
         level = 0 * slopes[0] if gradient.intercept is None else gradient.intercept.ravel()
         coef = jnp.einsum("jkl,jl->jk", self.columns, slopes - self.means @ level)
         intercept = self.intercept @ level - jnp.einsum("jkl,jk->l", self.means, coef)
-        return flat(Linear(None if gradient.intercept is None else intercept, coef))
+        return flat(Linear(None if gradient.intercept is None else intercept, coef, gradient.extra))
 
 
 class _Search(NamedTuple):
@@ -44,7 +44,7 @@ class _Search(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class TruncatedNewton(Solver):
-    """For a concave likelihood of a linear score, under a diagonal penalty."""
+    """For a linear score, under a diagonal penalty."""
 
     def step(
         self, objective: Objective, here: Point, state: State, t: Scalar
@@ -76,7 +76,7 @@ def _begin(hessians: tuple[Array, ...], gradient: Linear) -> tuple[_Precondition
 
 def _inverse(matrix: Array) -> Array:
     if len(matrix) == 1:
-        return 1 / jnp.maximum(matrix, 1e-30)
+        return 1 / jnp.maximum(abs(matrix), 1e-30)
     return jnp.linalg.inv(matrix + (1e-14 * matrix.trace() + 1e-30) * jnp.eye(len(matrix)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.rows import Objective, Point, RowObjective, dot
+from lincls_jax.rows import Objective, Point, RowObjective, dot, full_precision
 from lincls_jax.rows.portable import flat, shaped
 from lincls_jax.solvers import DampedNewton, Status
 from lincls_jax.solvers.loop import finish
@@ -24,6 +24,9 @@ class Curvature(NamedTuple):
     whitener: Array  # W, such that W (−H) Wᵀ = I. NaN unless −H is positive definite.
     inflation: Scalar  # The largest factor by which collinearity inflates a variance.
     definite: Scalar  # Every direction curves downwards, by more than rounding.
+
+    def newton_step(self, gradient: Params) -> Array:
+        return self.whitener.T @ (self.whitener @ flat(gradient))
 
 
 class Peak(NamedTuple):
@@ -87,7 +90,8 @@ def examine(objective: Objective, params: Params) -> Peak:
 @fused
 def _newton_step(here: Point, hessian: Array) -> tuple[Curvature, Array, Params]:
     bend = curvature(hessian)
-    step = dot(bend.whitener.T, dot(bend.whitener, flat(here.gradient)))
+    with full_precision():
+        step = bend.newton_step(here.gradient)
     return bend, step, moved(here.params, 1, shaped(step, here.params))
 
 

@@ -66,10 +66,10 @@ class Hosts:
         """If one process fails in here, they all do. Otherwise the rest would wait for ever."""
         try:
             yield
-        except Exception as error:
+        except BaseException as error:
             if self.count > 1 and not isinstance(error, _Elsewhere):
                 kind = _BAD_INPUT if isinstance(error, InputError) else _FAULT
-                _exchange(kind, str(error).encode(errors="replace"))
+                _exchange(kind, (str(error) or repr(error)).encode(errors="replace"))
             raise
         if self.count > 1:
             _exchange(_DONE, b"")

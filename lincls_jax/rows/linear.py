@@ -78,7 +78,8 @@ def change(block: Rows, log_prob: LogProb, before: Linear, after: Linear) -> Sca
 
 def column_hessians(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Array, Array, Array]:
     """Σ D, and Σ x D and Σ x² D for each column: the Hessian without its pairs of columns."""
-    D = _row_hessians(block, log_prob, params)
+    m = params.coef[0].size
+    D = _row_hessians(block, log_prob, params)[:, :m, :m]
     by_pair, X = D.reshape(len(D), -1).T, block.X
     squares = by_pair @ X**2 if isinstance(X, jax.Array) else X.squares(by_pair)
     edge, diagonal = (each.T.reshape(-1, *D.shape[1:]) for each in (by_pair @ X, squares))

@@ -1,5 +1,7 @@
 """Where a matrix's rows are summed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -32,12 +34,19 @@ def place(X: Matrix, y: Any = None, weight: Any = None) -> Source:
     return Stream(X, y, weight) if isinstance(X, np.ndarray) else Reread(lazily(X), y, weight)
 
 
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Float64, and no mesh of the caller's, which would clash with ours."""
+    with jax.enable_x64(), jax.set_mesh(None):
+        yield
+
+
 def stays_on_device(X: Any) -> bool:
     """False for a JAX array that is just memory of the host, which NumPy can share."""
     return isinstance(X, jax.Array) and (_is_accelerator(*_homes(X)[:1]) or len(_homes(X)) > 1)
 
 
-def indexable(X: jax.Array) -> jax.Array:
+def indexable(X: Any) -> jax.Array:
     """The same buffers. On a mesh with explicit axes, JAX would refuse to pick rows from them."""
     if not isinstance(layout := X.sharding, NamedSharding) or not isinstance(layout.mesh, Mesh):
         return X

@@ -12,6 +12,7 @@ from jax import lax
 from jax.tree import static
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.data.matrices import without_offsets
 from lincls_jax.rows.basis import Basis
 from lincls_jax.rows.blocks import (
     Products,
@@ -51,7 +52,7 @@ class Centred:
         return sums * self.scale[None]
 
     def squares(self, weights: Array) -> Array:
-        """weights @ X². A column that is not full has a mean of at most √rows spreads."""
+        """weights @ X²."""
         squared, center = replace(self.cells, values=self.cells.values**2), self.center[None]
         sums, squares = (cells.transposed(weights.T).T for cells in (self.cells, squared))
         about = squares - center * (2 * sums - center * weights.sum(1, keepdims=True))
@@ -73,11 +74,7 @@ class SparseRows:
     @staticmethod
     def of(X: Any, y: Any, weight: Any) -> "SparseRows":
         """From a CSR array in canonical form."""
-        (n, p), origin = X.shape, np.zeros(X.shape[1])
-        # Centring only after a product would lose the digits of, say, a column of timestamps.
-        if len(full := np.flatnonzero(np.bincount(X.indices, minlength=p) == n)):
-            origin[full] = np.median(X[:: n // 64 + 1][:, full].toarray(), axis=0)
-            X = type(X)((X.data - origin[X.indices], X.indices, X.indptr), X.shape)
+        n, (X, origin) = X.shape[0], without_offsets(X)
         filler = 0, padded_size(n) - n
         y = np.pad(np.zeros(n, int) if y is None else y, filler, "edge")
         weight = np.pad(np.ones(n) if weight is None else weight, filler)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Scalar
-from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks, is_sparse, take
+from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks, is_sparse, take, without_offsets
 from lincls_jax.rows.basis import Basis
 from lincls_jax.rows.blocks import buffer_rows, power_of_two
 from lincls_jax.rows.linear import Linear
@@ -131,11 +131,8 @@ class _Dense(Turns):
 class _Sparse(Turns):
     def __init__(self, X: Matrix, y: Any, weight: Any, scaling: Scaling) -> None:
         (center, gains, intercept), origin = scaling, np.zeros(X.shape[1])
-        # Implicit centring loses the digits of a column far from 0. Only a column without zeros
-        # can be over √rows spreads away, and that can be centred outright.
         if (center**2 * gains > 1000).any():
-            origin = center * (np.bincount(X.indices, minlength=len(center)) == len(y))
-            X = type(X)((X.data - origin[X.indices], X.indices, X.indptr), X.shape)
+            X, origin = without_offsets(X)
         super().__init__(X, y, weight, origin, intercept)
         self._gains, self._drift = filled(gains, len(gains), float), (center - origin) * gains
         self._overlaps = X @ self._drift if self._drift.any() else np.zeros(len(y))

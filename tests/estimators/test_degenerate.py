@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,3 +191,11 @@ def test_naive_bayes_leaves_out_a_constant_flag():
 def test_a_placeholder_too_large_to_square_is_named():
     with pytest.raises(ValueError, match="Column 'v' holds values over 1e60"):
         lc.LogisticRegression().fit(spoiled(1e200), y)
+
+
+def test_bfloat16_is_read_as_the_numbers_that_it_holds():
+    short = jnp.asarray(X, jnp.bfloat16)
+    assert_allclose(
+        lc.GaussianNB().fit(short, y).means_,
+        lc.GaussianNB().fit(np.asarray(short, float), y).means_,
+    )

@@ -60,7 +60,8 @@ def test_each_device_sums_its_own_share_of_the_rows():
 )
 def test_the_devices_give_the_answer_of_one_cpu(estimator):
     expected, probabilities = on_one_cpu(estimator, X, y, weight)
-    estimator.fit(X, y, weight)
+    with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("the caller's",))):
+        estimator.fit(X, y, weight)
     assert estimator.status_ == "converged"
     assert_allclose(estimator.predict_proba(X), probabilities, atol=1e-9)
     assert_allclose(getattr(estimator, "stderr_", 0), getattr(expected, "stderr_", 0), rtol=1e-7)

@@ -45,9 +45,9 @@ def outcome(estimator, X, y, rows):
     return words, np.nan_to_num(np.hstack([np.ravel(a) for a in numbers])).tolist()
 
 
-def failure(estimator, X, y):
+def failure(estimator, X, y, **classes):
     try:
-        estimator.fit(X, y)
+        (estimator.partial_fit if classes else estimator.fit)(X, y, **classes)
     except (lc.InputError, RuntimeError) as error:
         return str(error)
 
@@ -56,12 +56,18 @@ def work(rank, port):
     import jax
 
     jax.distributed.initialize(
-        f"127.0.0.1:{port}", 2, rank, coordinator_bind_address=f"127.0.0.1:{port}"
+        f"127.0.0.1:{port}",
+        2,
+        rank,
+        coordinator_bind_address=f"127.0.0.1:{port}",
+        heartbeat_timeout_seconds=5,
     )
     own = second == rank
     found = {
         "bad cell": failure(lc.GDA(), np.where(rank, np.nan, X[own]), y[own]),
         "options": failure(lc.GDA(ddof=rank), X[own], y[own]),
+        "priors": failure(lc.GDA(priors=np.roll([0.2, 0.3, 0.5], rank)), X[own], y[own]),
+        "classes": failure(lc.GDA(), X[own], y[own], classes=np.unique(y[own])),
         "same rows": failure(lc.GDA(), X, y),
         "perceptron": failure(lc.Perceptron(), X[own], y[own]),
     }
@@ -71,7 +77,7 @@ def work(rank, port):
     if rank == 1:
         lc.GDA._publish = lambda *_: os._exit(9)
     print(failure(lc.GDA(), X[own], y[own]), flush=True)
-    os._exit(1)
+    sys.exit(1)
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +95,7 @@ def printed():
     finally:
         for worker in workers:
             worker.kill()
+    assert all(worker.returncode for worker in workers)
     return [[line for line in each if not line.startswith("[Gloo]")] for each in lines]
 
 
@@ -106,6 +113,8 @@ def test_every_process_gets_the_fit_of_all_the_rows(printed, name):
     [
         ("bad cell", "X contains NaN"),
         ("options", "process 0 has ddof = 0, and process 1 has 1"),
+        ("priors", "process 0 has priors = [0.2, 0.3, 0.5]"),
+        ("classes", "process 1 has ['b', 'c']"),
         ("same rows", "Every process passed the same rows"),
         ("perceptron", "processes cannot share it"),
     ],

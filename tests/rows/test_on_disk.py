@@ -26,7 +26,7 @@ def in_blocks(X):
 def test_a_mapped_file_gives_the_answer_in_memory_and_shows_progress(
     estimator, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(inputs, "_MANY_CELLS", 8000)
+    monkeypatch.setattr(inputs, "_WATCHED_CELLS", 8000)
     np.save(tmp_path / "X.npy", X)
     mapped, weight = np.load(tmp_path / "X.npy", mmap_mode="r"), np.arange(9000) // 2500
     expected = clone(estimator).fit(X, y, weight).predict_proba(X)

@@ -1,22 +1,15 @@
 """How large a table may be. Each limit is checked before the memory is spent."""
 
-import os
 from pathlib import Path
 from zipfile import ZipFile
 
+from lincls_jax.data.matrices import memory
 from lincls_jax.errors import InputError
 
-
-def _memory() -> int:
-    """In bytes. Windows has no such call, and is given 16 GB."""
-    known = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 16 * 10**9
-
-
-MAX_BYTES = _memory() // 2  # of a file that is read whole
-MAX_CELLS = _memory() // 16  # of a table in memory, as float64 columns and again as a matrix
+MAX_BYTES = memory() // 2  # of a file that is read whole
+MAX_CELLS = memory() // 16  # of a table in memory, as float64 columns and again as a matrix
 MAX_HELD_CELLS = 25 * 10**6  # a larger Parquet table stays on disk, if the job allows
-MAX_ROWS = _memory() // 64  # of a table on disk, whose labels and one column are in memory
+MAX_ROWS = memory() // 64  # of a table on disk, whose labels and one column are in memory
 MAX_WORKBOOK_BYTES = 10**9  # unpacked
 MAX_WORKBOOK_CELLS = 10**8
 MAX_LINE_CHARACTERS = 4 * 10**6
