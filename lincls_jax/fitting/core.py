@@ -11,6 +11,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from lincls_jax.aliases import Params, Scalar
+from lincls_jax.data.matrices import is_sparse
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.names import make_solver
 from lincls_jax.inference.curvature import LARGEST_HESSIAN, verdict
@@ -28,6 +29,8 @@ def objective(
 
     y holds class indices, and the weights are frequencies. The arithmetic follows the type of X.
     """
+    if is_sparse(X):
+        raise InputError("The core takes dense arrays. For a sparse X, use an estimator.")
     if not model.penalize and not (isinstance(l2, Real) and l2 == 0):
         raise nothing_to_penalize()
     if (labels := _values(y)) is not None:

@@ -1,7 +1,9 @@
 """A first look at a user's model, so that a mistake in it is reported in the user's terms."""
 
+import traceback
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,10 +34,10 @@ def screen(model: Model, n_features: int, n_classes: int) -> None:
         if not any(leaf.size for leaf in jax.tree.leaves(start)):
             raise InputError(f"The model's {stage} returned no parameters.")
         stage = "constrain"
-        jax.eval_shape(model.constrained, start)
+        _shape_of(model.constrained, start)
         stage = "log-likelihood"
         row = start, np.zeros(n_features), np.zeros((), int)
-        _require_scalar(jax.eval_shape(model.of_row, *row))
+        _require_scalar(_shape_of(model.of_row, *row))
         jax.eval_shape(jax.grad(model.of_row), *row)
     except InputError:
         raise
@@ -51,6 +53,26 @@ def screen(model: Model, n_features: int, n_classes: int) -> None:
     jax.eval_shape(model.squared_norm, start)
     if n_classes > 2:
         _require_more_than_two_classes(model, start, n_features, n_classes)
+
+
+def _shape_of(f: Callable[..., Any], *args: Any) -> Any:
+    """`jax.eval_shape`, but an error is raised only after the trace has ended.
+
+    Otherwise the trace is never freed, and keeps the arrays that f closes over in float64.
+    """
+    errors = []
+
+    def caught(*args: Any) -> Any:
+        try:
+            return f(*args)
+        except Exception as error:
+            errors.append(error)
+
+    shape = jax.eval_shape(caught, *args)
+    if errors:
+        traceback.clear_frames(errors[0].__traceback__)  # They hold the trace too.
+        raise errors.pop()
+    return shape
 
 
 def _require_scalar(result: object) -> None:

@@ -36,7 +36,10 @@ def constrain(free: Params) -> Params:
 def estimate(data: Counts, alpha: Scalar = 1.0) -> Params:
     """θ̂ₖⱼ = (nₖⱼ + α) / (nₖ + 2α)."""
     present, absent = jnp.hsplit(data.events + alpha, 2)
-    return Params(data.classes / data.classes.sum(), ratio_or(present, present + absent, 0.5))
+    # An absence of tiny weight must stay possible, although θ would round to 1.
+    most = 1 - (absent > 0) * jnp.finfo(absent.dtype).epsneg
+    theta = jnp.minimum(ratio_or(present, present + absent, 0.5), most)
+    return Params(data.classes / data.classes.sum(), theta)
 
 
 def summed(params: Params, data: Counts) -> Scalar:

@@ -68,7 +68,8 @@ class _Presence:
         classes, present = count(weight)
         rows, marked = (classes, present) if weight is None else count(None)
         absent = classes[:, None] - present
-        absent[(marked == rows[:, None]) | (absent < 0)] = 0
+        if weight is not None:
+            absent = np.where(marked < rows[:, None], np.maximum(absent, weight.min()), 0)
         events: Any = np.hstack([present, absent])
         return Counts(classes, events)
 

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -199,3 +200,9 @@ def test_bfloat16_is_read_as_the_numbers_that_it_holds():
         lc.GaussianNB().fit(short, y).means_,
         lc.GaussianNB().fit(np.asarray(short, float), y).means_,
     )
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_a_row_of_tiny_weight_is_not_impossible_without_smoothing(kind):
+    fitted = lc.BernoulliNB(alpha=0).fit(kind([[1], [0], [1], [0]]), [0, 0, 1, 1], [1, 1e-20, 1, 1])
+    assert_allclose(fitted.log_likelihood_, 3 * np.log(1 / 3))

@@ -238,3 +238,12 @@ def test_auto_leaves_a_saddle_at_the_start_for_a_maximum():
 def test_a_loss_in_place_of_a_likelihood_is_suspected():
     with pytest.warns(ConvergenceWarning, match="is it a loss"):
         lc.LikelihoodClassifier(lc.Model.linear(lambda z, y: -logit(z, y))).fit(X, y)
+
+
+def test_a_model_that_is_refused_leaves_its_arrays_usable_in_float32():
+    units = np.ones(2)
+    model = lc.Model(lambda w, x, y: max((w * units) @ x, 0), lambda p, _: np.zeros(p))
+    with pytest.raises(lc.InputError, match="cannot trace") as kept:  # As a notebook keeps it.
+        lc.LikelihoodClassifier(model).fit([[0, 1], [1, 0]], [0, 1])
+    assert kept.value.__cause__
+    assert jax.jit(lambda a: a * units)(jnp.ones(2)).dtype == np.float32
