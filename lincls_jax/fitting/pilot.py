@@ -53,7 +53,7 @@ def fit_pilot(problem: Problem, frame: Frame, size: int) -> Pilot | None:
     if not (end.at_maximum and end.curvature.inflation < COLLINEAR):
         return None
     # Correlations between pairs miss a dependency that is spread over many columns.
-    guess = _diagonal(rows, end.hessian) if end.curvature.inflation < 10 else None
+    guess = _diagonal(rows, end.hessian) if end.curvature.inflation < 1000 else None
     return Pilot(end.params, end.value, end.curvature.whitener, guess)
 
 

@@ -66,11 +66,11 @@ def _shape_of(f: Callable[..., Any], *args: Any) -> Any:
         try:
             return f(*args)
         except Exception as error:
-            errors.append(error)
+            error.add_note("".join(traceback.format_tb(error.__traceback__)))
+            errors.append(error.with_traceback(None))  # Its frames hold the trace too.
 
     shape = jax.eval_shape(caught, *args)
     if errors:
-        traceback.clear_frames(errors[0].__traceback__)  # They hold the trace too.
         raise errors.pop()
     return shape
 

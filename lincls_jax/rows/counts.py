@@ -67,7 +67,7 @@ class _Presence:
         count = partial(_Sums(self.n_classes).of_sparse, positive(X), y)
         classes, present = count(weight)
         rows, marked = (classes, present) if weight is None else count(None)
-        absent = classes[:, None] - present
+        absent: Any = classes[:, None] - present
         if weight is not None:
             absent = np.where(marked < rows[:, None], np.maximum(absent, weight.min()), 0)
         events: Any = np.hstack([present, absent])
