@@ -177,4 +177,4 @@ def only(X: Matrix, kept: np.ndarray) -> Matrix:
         return replace(X, shape=shape, read=read)
     if isinstance(X, np.ndarray) and X.size > BLOCK_CELLS and 5 * len(rows) > len(X):
         return SomeRows(shape, read, whole=X, rows=rows)
-    return X[rows]
+    return take(X, rows) if isinstance(X, np.ndarray) else X[rows]

@@ -5,13 +5,17 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree import static
 
 from lincls_jax.aliases import Array
+from lincls_jax.data.matrices import only
 from lincls_jax.rows.blocks import Products, Rows, Summable, dot, one_by_one, wide_product
 from lincls_jax.rows.counts import membership
+from lincls_jax.rows.placement import place
 from lincls_jax.rows.source import Source
 from lincls_jax.rows.sparse import Centred
+from lincls_jax.rows.stream import Stream
 
 # How a scatter S = Σ w (x − μ)(x − μ)ᵀ is held: its diagonal; S itself; or a triangular R with
 # S = RᵀR, which is slower to find but keeps twice the digits of nearly collinear columns.
@@ -58,6 +62,14 @@ def is_rounding(variance: Any, mean: Any) -> Any:
 
 
 def moments(rows: Summable, n_classes: int, form: Form, pooled: bool = False) -> Moments:
+    if (
+        form != "diagonal"
+        and not pooled
+        and n_classes > 3
+        and type(rows) is Stream
+        and not rows.is_copy
+    ):
+        return _class_by_class(rows, n_classes, form)
     if form == "root" and isinstance(rows, Source) and rows.n_rows > 1024:
         # Factorising the Gram matrix is several times faster, and as good if columns are distinct.
         quick, inflation = _factorized(moments(rows, n_classes, "gram", pooled))
@@ -71,6 +83,22 @@ def column_moments(rows: Summable, form: Form = "diagonal") -> Moments:
     if form == "diagonal":
         return rows.reduce(Products(_of_columns), combine=merge)
     return moments(rows, 1, form, pooled=True)
+
+
+def _class_by_class(rows: Stream, n_classes: int, form: Form) -> Moments:
+    """In a block of mixed classes, each row is multiplied out once for every class."""
+
+    def of_class(member: np.ndarray) -> Moments:
+        own = place(
+            only(rows.X, member), None, None if rows.weight is None else rows.weight[member]
+        )
+        return column_moments(own.in_basis(rows.basis), form)
+
+    found = {k: of_class(rows.y == k) for k in np.flatnonzero(np.bincount(rows.y))}
+    empty = jax.tree.map(np.zeros_like, found[rows.y[0]])
+    return jax.tree.map(
+        lambda *each: np.concatenate(each), *(found.get(k, empty) for k in range(n_classes))
+    )
 
 
 def _of_columns(block: Rows) -> Moments:

@@ -72,3 +72,16 @@ def test_many_pieces_give_the_fit_of_one(estimator):
     many = estimator.fit(np.tile(data.X, (800, 1)), np.tile(data.y, 800)).predict_proba(data.X)
     one = estimator.fit(data.X, data.y, np.full(100, 800)).predict_proba(data.X)
     assert_allclose(many, one, rtol=1e-9)
+
+
+def test_many_classes_taken_one_by_one_give_numpys_covariances():
+    rng = np.random.default_rng(0)
+    X, y, weight = (
+        rng.normal(size=(140_000, 3)),
+        rng.geometric(0.5, 140_000) % 4,
+        rng.random(140_000),
+    )
+    fitted = lc.QDA().partial_fit(X, y, range(5), weight)
+    expected = [np.cov(X[y == k].T, aweights=weight[y == k], ddof=0) for k in range(4)]
+    assert_allclose(fitted.covariance_[:4], expected, atol=1e-13)
+    assert fitted.class_count_[4] == 0
