@@ -20,7 +20,7 @@ from lincls_jax.inference.curvature import (
 from lincls_jax.inference.firth import Firth
 from lincls_jax.rows import Objective, Point, RowObjective, full_precision
 from lincls_jax.rows.portable import flat, library, norm, shaped
-from lincls_jax.rows.threads import fetch, kernel
+from lincls_jax.rows.threads import fetch, small_kernel
 from lincls_jax.solvers import BFGS, DampedNewton, Solution, Solver, Status
 from lincls_jax.solvers.loop import Run, drive, finish
 
@@ -45,7 +45,7 @@ def driven(f: Callable[..., T]) -> Callable[..., T]:
         with full_precision():
             return f(*args)
 
-    jitted = kernel(wraps(f)(precisely))
+    jitted = small_kernel(wraps(f)(precisely))
 
     def call(objective: Objective, *args: Any) -> T:
         if objective.streamed:

@@ -100,7 +100,12 @@ def blas_for(side: int) -> AbstractContextManager[None]:
 
 
 # For `call_once_compiled`. XLA otherwise leaves half of an AVX-512 register idle.
-kernel = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
+_WIDE = {"xla_cpu_prefer_vector_width": 512}
+kernel = partial(jax.jit, compiler_options=_WIDE)
+# For a whole fit of few rows, where waking another thread takes longer than its share of the work.
+small_kernel = partial(
+    jax.jit, compiler_options=_WIDE | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+)
 
 
 def call_once_compiled(jitted: Any, *args: Any) -> Any:
