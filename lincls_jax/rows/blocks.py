@@ -210,3 +210,8 @@ def padded_size(n_rows: int) -> int:
 def buffer_rows(n_rows: int) -> int:
     """The next power of two, for a buffer whose size may matter less than compiling again."""
     return max(128, power_of_two(2 * n_rows - 1))
+
+
+def shared_size(count: int, width: int) -> int:
+    """Room for `count` rows of this width. Small buffers come in fewer sizes, and so compile less."""
+    return buffer_rows(count) if count * width < 2**20 else padded_size(count)

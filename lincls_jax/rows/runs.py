@@ -14,7 +14,7 @@ from jax import lax
 from jax.tree import static
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.rows.blocks import aligned, block_rows, padded_size, power_of_two, window
+from lincls_jax.rows.blocks import aligned, block_rows, power_of_two, shared_size, window
 
 _UNCHECKED: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -37,7 +37,7 @@ class Runs:
         width = min(power_of_two(X.nnz // n // 2), 8)
         per_row = -(-lengths // width)
         first = np.r_[0, np.cumsum(per_row)]
-        count = padded_size(max(int(first[-1]), 1))
+        count = shared_size(max(int(first[-1]), 1), width)
         spans = np.c_[lengths, per_row * width - lengths].ravel()
         stored = np.repeat(np.tile([True, False], n), spans)
 

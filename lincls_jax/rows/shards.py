@@ -14,7 +14,7 @@ from jax.tree import static
 
 from lincls_jax.aliases import Array
 from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import add, block_rows, buffer_rows, fold, long_block_rows, padded_size
+from lincls_jax.rows.blocks import add, block_rows, fold, long_block_rows, shared_size
 from lincls_jax.rows.piece import Piece
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class Shards:
         cuts = np.arange(count + 1) * n // count
         as_it_is = isinstance(X, jax.Array) and X.size >= _LARGE and n % count == 0 and not most
         share = -(-max(n, most) // count)
-        size = share if as_it_is else (buffer_rows if share * p < _LARGE else padded_size)(share)
+        size = share if as_it_is else shared_size(share, p)
 
         def joined(parts: list[Array]) -> Array:
             shape = len(devices) * len(parts[0]), *parts[0].shape[1:]

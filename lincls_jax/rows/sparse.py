@@ -22,7 +22,7 @@ from lincls_jax.rows.blocks import (
     fold,
     full_precision,
     long_block_rows,
-    padded_size,
+    shared_size,
     stack,
 )
 from lincls_jax.rows.runs import Runs
@@ -75,7 +75,7 @@ class SparseRows:
     def of(X: Any, y: Any, weight: Any) -> "SparseRows":
         """From a CSR array in canonical form."""
         n, (X, origin) = X.shape[0], without_offsets(X)
-        filler = 0, padded_size(n) - n
+        filler = 0, shared_size(n, X.nnz // n + 1) - n
         y = np.pad(np.zeros(n, int) if y is None else y, filler, "edge")
         weight = np.pad(np.ones(n) if weight is None else weight, filler)
         with jax.enable_x64():
