@@ -94,7 +94,7 @@ def _class_by_class(rows: Stream, n_classes: int, form: Form) -> Moments:
         )
         return column_moments(own.in_basis(rows.basis), form)
 
-    found = {k: of_class(rows.y == k) for k in np.flatnonzero(np.bincount(rows.y))}
+    found = {k: of_class(rows.y == k) for k in np.flatnonzero(np.bincount(rows.y)).tolist()}
     empty = jax.tree.map(np.zeros_like, found[rows.y[0]])
     return jax.tree.map(
         lambda *each: np.concatenate(each), *(found.get(k, empty) for k in range(n_classes))
