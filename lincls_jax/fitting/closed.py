@@ -107,11 +107,7 @@ def _chosen_shrinkage(data: Moments) -> Array:
 def _require_representable(problem: Problem, data: Moments, variance: np.ndarray) -> None:
     size = abs(data.means).max(0)
     extreme = ~np.isfinite(variance) | ((size > 0) & (size < 1e-140) & (variance < 1e-280))
-    if extreme.any():
-        names = listing(problem.features[j] for j in np.flatnonzero(extreme))
-        raise InputError(
-            f"The variance of {names} is beyond the range of float64. Change its units."
-        )
+    problem.refuse_variances(extreme)
 
 
 def _redundant(problem: Problem, data: Moments, summary: dict[str, Any]) -> Dependencies:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Params
-from lincls_jax.data.matrices import Matrix, on_host, spaced, take
+from lincls_jax.data.matrices import Matrix, is_sparse, on_host, spaced, take
 from lincls_jax.errors import InputError, listing
 from lincls_jax.inference.columns import Dependencies
 from lincls_jax.inference.separation import Separation
@@ -49,6 +49,11 @@ class Problem:
         return float(self.hosts.sum(len(self.y) if self.weight is None else self.weight.sum()))
 
     @cached_property
+    def all_sparse(self) -> bool:
+        """Whether X is sparse in every process."""
+        return not self.hosts.max(not is_sparse(self.X))
+
+    @cached_property
     def n_params(self) -> int:
         return len(flat(self.start))
 
@@ -71,6 +76,14 @@ class Problem:
             np.asarray(columns.scatter[0] / columns.counts[0]),
         )
         return (mean, variance) if self.fit_intercept else (0 * mean, variance + mean**2)
+
+    def refuse_variances(self, extreme: np.ndarray) -> None:
+        """`extreme` marks the columns whose variance overflowed or underflowed."""
+        if extreme.any():
+            names = listing(self.features[j] for j in np.flatnonzero(extreme))
+            raise InputError(
+                f"The variance of {names} is beyond the range of float64. Change its units."
+            )
 
     def describe(self, dependencies: Dependencies) -> str:
         """For example: 'k' is constant; 'total' is a combination of 'u' and 'v'."""

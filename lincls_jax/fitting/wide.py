@@ -8,8 +8,6 @@ import numpy as np
 from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array
-from lincls_jax.data.matrices import is_sparse
-from lincls_jax.errors import InputError, listing
 from lincls_jax.fitting import climb
 from lincls_jax.fitting.climb import TOL
 from lincls_jax.fitting.diagnosis import require_finite_start
@@ -40,7 +38,7 @@ def needs_no_hessian(problem: Problem, l2: float) -> bool:
     dear = problem.n_params > 100 and problem.n_rows * problem.n_params**2 > 1e9
     return (
         dear
-        and _is_sparse(problem)
+        and problem.all_sparse
         and problem.model.concave
         and (l2 > 0 or bool(_telltales(problem)))
     )
@@ -134,19 +132,13 @@ def _suits_newton(problem: Problem) -> bool:
     if not (problem.model.is_linear and problem.model.smooth):
         return False
     # It holds a matrix over pairs of scores for each column, and for each sparse row.
-    held, coef = len(problem.features) + problem.n_rows * _is_sparse(problem), problem.start.coef
+    held, coef = len(problem.features) + problem.n_rows * problem.all_sparse, problem.start.coef
     return coef.ndim == 1 or held * coef.shape[1] ** 2 <= 2**27
-
-
-def _is_sparse(problem: Problem) -> bool:
-    return not problem.hosts.max(not is_sparse(problem.X))
 
 
 def _telltales(problem: Problem) -> tuple[int, ...]:
     """Sparse columns of one sign that some class never has. Each one is a proof of separation."""
-    if problem.model not in (logistic.model, probit.model, softmax.model) or not _is_sparse(
-        problem
-    ):
+    if problem.model not in (logistic.model, probit.model, softmax.model) or not problem.all_sparse:
         return ()
     X, n_classes = problem.X, len(problem.classes)
     signs = [
@@ -164,14 +156,10 @@ def _largest(sizes: np.ndarray) -> tuple[int, ...]:
 def _standardized(problem: Problem, l2: float) -> tuple[Frame, np.ndarray]:
     """L-BFGS, unlike Newton's method, needs exact means and spreads. Also gives the new spreads."""
     ones = np.ones(len(problem.features))
-    rough = Basis(0 * ones, ones) if _is_sparse(problem) else rough_frame(problem, l2).basis
+    rough = Basis(0 * ones, ones) if problem.all_sparse else rough_frame(problem, l2).basis
     assert rough is not None
     mean, variance = problem.center_and_variance(column_moments(problem.stream.in_basis(rough)))
-    if len(wild := np.flatnonzero(~np.isfinite(variance))):
-        names = listing(problem.features[j] for j in wild)
-        raise InputError(
-            f"The variance of {names} is beyond the range of float64. Change its units."
-        )
+    problem.refuse_variances(~np.isfinite(variance))
     live = variance > 0
     scale = np.sqrt(np.where(live, variance + 4 * l2 * rough.matrix**2 / problem.total_weight, 1))
     center = rough.center + mean / np.where(rough.matrix > 0, rough.matrix, 1)

@@ -43,7 +43,7 @@ def own_settings() -> Iterator[None]:
 
 def stays_on_device(X: Any) -> bool:
     """False for a JAX array that is just memory of the host, which NumPy can share."""
-    return isinstance(X, jax.Array) and (_is_accelerator(*_homes(X)[:1]) or len(_homes(X)) > 1)
+    return isinstance(X, jax.Array) and (_is_accelerator(_homes(X)[0]) or len(_homes(X)) > 1)
 
 
 def indexable(X: Any) -> jax.Array:
