@@ -19,9 +19,9 @@ from lincls_jax.estimators.intake import Intake
 from lincls_jax.estimators.messages import explain
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.problem import Fit, Problem
-from lincls_jax.fitting.scores import Output, class_scores
+from lincls_jax.fitting.predict import Output, class_scores
 from lincls_jax.models import Model
-from lincls_jax.rows.placement import own_settings
+from lincls_jax.backend.devices import own_settings
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:

@@ -14,7 +14,7 @@ from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import inputs
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
-from lincls_jax.fitting.closed import (
+from lincls_jax.fitting.closed_form import (
     SingularCovarianceError,
     class_weights,
     fit_closed_form,

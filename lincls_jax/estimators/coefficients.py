@@ -9,13 +9,14 @@ import pandas as pd
 
 from lincls_jax.aliases import Params
 from lincls_jax.estimators.summary import critical_value, wald_table
-from lincls_jax.fitting.diagnosis import parameter_names
-from lincls_jax.fitting.optimum import constraint_jacobian
+from lincls_jax.fitting.certify import parameter_names
+from lincls_jax.fitting.uncertainty import constraint_jacobian
 from lincls_jax.fitting.problem import Fit, Problem, starting_point
 from lincls_jax.models import Model, logistic, softmax
 from lincls_jax.models.primitives import sum_to_zero_basis
 from lincls_jax.rows import Linear
-from lincls_jax.rows.portable import flat, shaped
+from lincls_jax.backend.arrays import flat
+from lincls_jax.backend.arrays import shaped
 
 
 def by_class(model: Model, params: Linear) -> tuple[np.ndarray, np.ndarray]:

@@ -12,11 +12,12 @@ from lincls_jax.data.arrays import require_finite
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
-from lincls_jax.fitting.closed import chosen_shrinkage
+from lincls_jax.fitting.closed_form import chosen_shrinkage
 from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
 from lincls_jax.models import Model, fisher, gda, qda
 from lincls_jax.rows import Rows
-from lincls_jax.rows.placement import own_settings, place
+from lincls_jax.backend.devices import own_settings
+from lincls_jax.rows.sources import place
 
 
 class _Covariance(ClosedFormClassifier):

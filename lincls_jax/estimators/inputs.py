@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_array, column_or_1d
 from lincls_jax.data.arrays import encode_labels, some
 from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, lazily, with_progress
 from lincls_jax.errors import InputError, listing
-from lincls_jax.rows.placement import indexable, stays_on_device
+from lincls_jax.backend.devices import indexable
+from lincls_jax.backend.devices import stays_on_device
 
 _MOST_FRACTIONAL_LABELS = 10
 _WATCHED_CELLS = 2**24

@@ -15,7 +15,7 @@ from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs, pooling
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model
-from lincls_jax.rows.threads import blas_for
+from lincls_jax.backend.threads import blas_for
 
 _CHECKED_FIRST = 2**21  # Cells.
 

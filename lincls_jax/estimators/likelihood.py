@@ -11,7 +11,7 @@ from lincls_jax.estimators import coefficients
 from lincls_jax.estimators.solved import SolvedClassifier
 from lincls_jax.fitting import names
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.fitting.screening import Imprint, imprint, screen, with_imprint
+from lincls_jax.fitting.model_checks import Imprint, imprint, check_model, with_imprint
 from lincls_jax.models import Model
 from lincls_jax.precision import float64
 
@@ -98,7 +98,7 @@ class LikelihoodClassifier(SolvedClassifier):
         self._spec_ = self.model
         problem = super()._problem(*args)
         if isinstance(self.model, Model):
-            screen(self.model, self.n_features_in_, len(self.classes_))
+            check_model(self.model, self.n_features_in_, len(self.classes_))
         if not problem.fit_intercept and not problem.model.is_linear:
             raise InputError(
                 "fit_intercept=False is for a linear score. This model's parameters are its own."

@@ -14,7 +14,7 @@ from lincls_jax.estimators import inputs
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.fitting.scores import Output, class_scores
+from lincls_jax.fitting.predict import Output, class_scores
 from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
 from lincls_jax.rows.moments import is_rounding
 

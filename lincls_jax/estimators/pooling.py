@@ -15,7 +15,7 @@ from lincls_jax.data.matrices import is_sparse, stored
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import inputs, storage
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.rows.hosts import Hosts
+from lincls_jax.backend.hosts import Hosts
 
 T = TypeVar("T")
 

@@ -12,14 +12,14 @@ from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting import names
 from lincls_jax.fitting.auto import fit_auto, fit_limited
-from lincls_jax.fitting.closed import fit_closed_form, gather
+from lincls_jax.fitting.closed_form import fit_closed_form, gather
 from lincls_jax.fitting.core import nothing_to_penalize
 from lincls_jax.fitting.named import fit_named
-from lincls_jax.fitting.optimum import DataChangedError
+from lincls_jax.fitting.uncertainty import DataChangedError
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
-from lincls_jax.rows.placement import own_settings
-from lincls_jax.rows.portable import flat
+from lincls_jax.backend.devices import own_settings
+from lincls_jax.backend.arrays import flat
 from lincls_jax.solvers import Solver
 
 _EAGER_WORK = 2e8  # Rows × parameters². Past this, standard errors wait until they are asked for.
@@ -93,7 +93,7 @@ class SolvedClassifier(Classifier):
         if problem.model.is_linear:
             self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
         # Few rows can wait, since the fit made its own copy. Any other copy is let go.
-        copied, work = problem.stream.is_copy, problem.n_rows * len(flat(fit.params)) ** 2
+        copied, work = problem.rows.is_copy, problem.n_rows * len(flat(fit.params)) ** 2
         self._pending_ = problem, fit, copied
         free = fit.optimum is None or fit.optimum.hessian is not None
         # Later, only some of the processes might ask.

@@ -14,7 +14,9 @@ from lincls_jax.aliases import Params, Scalar
 from lincls_jax.data.matrices import is_sparse
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.names import make_solver
-from lincls_jax.inference.curvature import LARGEST_HESSIAN, verdict
+from lincls_jax.fitting.certify import certify_traced
+from lincls_jax.fitting.curvature import LARGEST_HESSIAN
+from lincls_jax.penalties import Ridge
 from lincls_jax.models import Model
 from lincls_jax.rows import Objective, RowObjective, Rows, Summable
 from lincls_jax.solvers import Solution, Solver, Status
@@ -60,14 +62,9 @@ def _objective(model: Model, X: Any, y: Any, weight: Any, l2: Scalar) -> RowObje
     return over_rows(model, Rows.of(X, y, weight), l2)
 
 
-def over_rows(model: Model, rows: Summable, l2: Scalar) -> RowObjective:
+def over_rows(model: Model, rows: Summable, l2: Scalar, moments: Any = None) -> RowObjective:
     dtype = rows.weight.dtype if isinstance(rows, Rows) else float
-    penalty = jax.tree_util.Partial(ridge, model, jnp.asarray(l2, dtype))
-    return RowObjective.of(model, rows, penalty)
-
-
-def ridge(model: Model, l2: Scalar, free: Params) -> Scalar:
-    return l2 / 2 * model.squared_norm(free)
+    return RowObjective.of(model, rows, Ridge(jnp.asarray(l2, dtype)), moments)
 
 
 def solve(
@@ -109,7 +106,7 @@ def _solve(
         return solution
     status = lax.cond(
         solution.status == Status.CONVERGED.value,
-        lambda: verdict(*lax.stop_gradient((objective, solution.params))),
+        lambda: certify_traced(*lax.stop_gradient((objective, solution.params))),
         lambda: solution.status,
     )
     return solution._replace(status=status)

@@ -1,62 +1,59 @@
-"""The `auto` solver for many penalties at once, as one vectorised computation."""
+"""The `auto` solver for many strengths of a penalty, each fit starting from the one before."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import Partial
 
-from lincls_jax.aliases import Array, Params
-from lincls_jax.fitting import climb
-from lincls_jax.fitting.auto import fit_auto
-from lincls_jax.fitting.frame import rough_frame
-from lincls_jax.fitting.outcome import as_fit
-from lincls_jax.fitting.pilot import COLLINEAR
+from lincls_jax.fitting.auto.lbfgs import lbfgs
+from lincls_jax.fitting.auto.newton import newton
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
+from lincls_jax.fitting.certify import Verdict
+from lincls_jax.fitting.curvature import COLLINEAR, curvature
+from lincls_jax.fitting.fit import as_fit, fit
 from lincls_jax.fitting.problem import Fit, Problem
-from lincls_jax.inference.curvature import curvature
-from lincls_jax.rows import RowObjective
-from lincls_jax.rows.basis import ridge
-from lincls_jax.rows.blocks import one_by_one
-from lincls_jax.rows.threads import fetch, kernel
-from lincls_jax.solvers import Solution, Status
+from lincls_jax.penalties import Ridge
+from lincls_jax.solvers import Status
+
+STALE = 0.5  # A Hessian serves later fits until some score has moved this far from where it was taken.
 
 
-def fit_path(problem: Problem, penalties: Sequence[float]) -> list[Fit]:
-    """The same fits as `fit_auto` for each penalty. They all start from the middle one's."""
-    middle = float(np.sort(penalties)[len(penalties) // 2])
-    frame = rough_frame(problem, middle)
-    objective = frame.objective(problem)
-    shareable = problem.model.concave and problem.n_params <= 300
-    if len(penalties) < 4 or middle == 0 or objective.streamed or not shareable or not frame.basis:
-        return [fit_auto(problem, l2) for l2 in penalties]
-    start = frame.basis.from_user(fit_auto(problem, middle).params)
-    frames = [frame.with_l2(l2) for l2 in penalties]
-    factors = np.array([each.penalty.args[0] for each in frames])
-    solutions = fetch(_together, objective, start, factors)
-    fits = []
-    for i, (l2, each) in enumerate(zip(penalties, frames, strict=True)):
-        solution = jax.tree.map(lambda a, i=i: a[i], solutions)
-        # Only a penalty guarantees that a small gradient means the maximum.
-        trusted = l2 > 0 and solution.status == Status.CONVERGED
-        fits.append(as_fit(problem, each, solution) if trusted else fit_auto(problem, l2))
-    return fits
+def fit_path(problem: Problem, strengths: Sequence[float]) -> list[Fit]:
+    """The same fits as `fit` gives for each strength of a ridge, found from the strongest down."""
+    order, fits = sorted(set(strengths), reverse=True), dict[float, Fit]()
+    while order:
+        l2 = order.pop(0)
+        fits[l2] = first = fit(problem, Ridge(l2))
+        # Only a penalty on a concave model guarantees that a small gradient means the maximum.
+        if problem.model.concave and problem.model.is_linear and first.route != "hessian_free":
+            with np.errstate(all="ignore"):
+                for each in _continued(problem, first, [l2 for l2 in order if l2 > 0]):
+                    fits[order.pop(0)] = each
+    return [fits[l2] for l2 in strengths]
 
 
-@kernel
-def _together(objective: RowObjective, start: Params, factors: Array) -> Solution:
-    """BFGS for each penalty, from its own Hessian at the start. The rows' share is computed once."""
+def _continued(problem: Problem, first: Fit, strengths: list[float]) -> Iterator[Fit]:
+    """For as long as the first fit's coordinates suit the later ones."""
+    if first.optimum is None or not strengths:
+        return
+    base = FlatObjective.of(problem, first.optimum.preconditioner, first.optimum.penalty)
+    anchor, anchored = base.at(first.optimum.theta, hessian=True), base
+    theta = anchor.theta
+    for l2 in strengths:
+        objective = base.under(Ridge(l2))
+        change = anchored.penalty_hessian(theta) - objective.penalty_hessian(theta)
+        factor = curvature(anchor.hessian + change / problem.total_weight)
+        if not factor.inflation < COLLINEAR:
+            return
+        here, step, steps, arrived = lbfgs(objective.at, objective.at(theta), factor.newton_step, _is_done, 10)
+        end = End(here.theta + step, here.value + here.gradient @ step / 2, steps, here, True)
+        if not (arrived and objective.largest_move(end.theta - anchor.theta) < STALE):
+            end = newton(objective, objective.at(here.theta, hessian=True), Limits())
+            anchor, anchored, end = end.last, objective, end._replace(steps=steps + end.steps)
+        if not end.at_maximum:
+            return
+        theta = end.theta
+        yield as_fit(objective, end, Verdict(Status.CONVERGED), "path")
 
-    def penalized(factor: Array) -> RowObjective:
-        return replace(objective, penalty=Partial(ridge, factor))
 
-    def solve(factor: Array, whitener: Array) -> Solution:
-        return climb.seeded_bfgs(penalized(factor), start, whitener, 30, 1e-9).solution()
-
-    hessians = jax.vmap(lambda factor: penalized(factor).hessian(start))(factors)
-    bends = one_by_one(curvature, hessians)
-    ends = jax.vmap(solve)(factors, bends.whitener)
-    return ends._replace(
-        status=jnp.where(bends.inflation < COLLINEAR, ends.status, Status.SINGULAR.value)
-    )
+def _is_done(here: Point, step: np.ndarray) -> bool:
+    return bool(abs(step).max() < 1e-8)

@@ -9,13 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.backend.compiler import native, native_loop
+from lincls_jax.backend.devices import on_cpu
 from lincls_jax.data.matrices import is_sparse
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
-from lincls_jax.rows import Linear, native
+from lincls_jax.rows import Linear
 from lincls_jax.rows.moments import Moments, column_moments, is_rounding, merge
 from lincls_jax.rows.readers import item
+from lincls_jax.rows.standardize import Basis
 from lincls_jax.rows.turns import Run, Scaling, Turns
 from lincls_jax.solvers import Status
 
@@ -58,13 +61,14 @@ def fit_perceptron(
     """Stop after the first pass that leaves every row on the right side."""
     at = earlier or Progress(problem.start, problem.start, 0.0, 0, None)
     problem = problem if seed is None else _in_any_order(problem)
-    columns = _merged(at.columns, column_moments(problem.stream)) if standardize else None
+    ones = np.ones(len(problem.features))
+    columns = _merged(at.columns, column_moments(problem.rows.in_basis(Basis(0 * ones, ones)))) if standardize else None
     orders = (
         None if seed is None else np.random.default_rng([seed, t]).permutation(len(problem.y))
         for t in range(at.n_passes, at.n_passes + passes)
     )
     trace, scaling = [], _scaling(columns, problem)
-    with native.on_cpu(), np.errstate(over="ignore", invalid="ignore"):
+    with on_cpu(), np.errstate(over="ignore", invalid="ignore"):
         turns = Turns.of(problem.X, problem.y, problem.weight, scaling, seed is not None)
         start = _resumed(turns, at, average)
         for end in _passes(problem.model, turns, orders, learning_rate, start):
@@ -111,7 +115,7 @@ def _passes(
     yield walk, one_pass(walk, None, 0.0)[1]
 
 
-@native.kernel
+@native
 def _visit(
     model: Model, run: Run, rate: Scalar, walk: _Walk, judged: Linear
 ) -> tuple[_Walk, Array]:
@@ -129,7 +133,7 @@ def _visit(
         lag = None if lag is None else reader.added(i, lag, (walk.n + k) * step)
         return reader.added(i, latest, step), lag, total + weight * value, mistakes + miss.any()
 
-    latest, lag, *verdict = native.loop(0, run.count, visit, (walk.latest, walk.lag, 0.0, 0.0))
+    latest, lag, *verdict = native_loop(0, run.count, visit, (walk.latest, walk.lag, 0.0, 0.0))
     return _Walk(latest, lag, walk.n + run.count), jnp.stack(verdict)
 
 
@@ -146,7 +150,7 @@ def _in_any_order(problem: Problem) -> Problem:
 
 
 def _merged(earlier: Moments | None, new: Moments) -> Any:
-    return jax.device_get(new if earlier is None else jax.jit(merge)(earlier, new))
+    return new if earlier is None else merge(earlier, new)
 
 
 def _scaling(columns: Moments | None, problem: Problem) -> Scaling:

@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from lincls_jax.aliases import Params
-from lincls_jax.data.matrices import Matrix, is_sparse, on_host, spaced, take
+from lincls_jax.backend.hosts import Hosts
+from lincls_jax.data.matrices import Matrix, on_host, spaced, take
 from lincls_jax.errors import InputError, listing
-from lincls_jax.inference.columns import Dependencies
-from lincls_jax.inference.separation import Separation
+from lincls_jax.fitting.redundancy import Dependencies
 from lincls_jax.models import Model
-from lincls_jax.rows.hosts import Hosts, Pooled
 from lincls_jax.rows.moments import Moments
-from lincls_jax.rows.placement import place
-from lincls_jax.rows.portable import flat
-from lincls_jax.rows.source import Source
+from lincls_jax.rows.sources import place
+from lincls_jax.rows.sources.source import Pooled, Source
 from lincls_jax.solvers import Status
 
 LARGEST_MATRIX = 12_000  # Rows of a square matrix. Factorising holds several, of 1.2 GB each.
@@ -34,28 +32,30 @@ class Problem:
     precision: Any = np.finfo(float).eps  # The machine epsilon of the type each column came in.
     fit_intercept: bool = True
     hosts: Hosts = field(default_factory=Hosts)  # X, y and weight are this process's share.
+    surveyed: bool = False  # Even whole weights are sampling weights, not counts of copies.
 
     @cached_property
-    def stream(self) -> Source:
+    def rows(self) -> Source:
         own = place(self.X, self.y, self.weight)
         return own if self.hosts.count == 1 else Pooled(own, self.hosts)
 
     @property
     def n_rows(self) -> int:
-        return self.stream.n_rows
+        return self.rows.n_rows
 
     @cached_property
     def total_weight(self) -> float:
         return float(self.hosts.sum(len(self.y) if self.weight is None else self.weight.sum()))
 
     @cached_property
-    def all_sparse(self) -> bool:
-        """Whether X is sparse in every process."""
-        return not self.hosts.max(not is_sparse(self.X))
+    def has_sampling_weights(self) -> bool:
+        """Weights that are not whole numbers cannot be counts of copies."""
+        fractional = self.weight is not None and bool((self.weight % 1).any())
+        return bool(self.hosts.max(fractional or (self.surveyed and self.weight is not None)))
 
     @cached_property
     def n_params(self) -> int:
-        return len(flat(self.start))
+        return sum(leaf.size for leaf in jax.tree.leaves(self.start))
 
     @cached_property
     def start(self) -> Params:
@@ -64,10 +64,8 @@ class Problem:
     @cached_property
     def few_rows(self) -> np.ndarray:
         """Up to 64 of each process's."""
-        return self.hosts.concatenate(self.spaced_rows(min(64, 2**20 // len(self.features) + 3)))
-
-    def spaced_rows(self, most: int) -> np.ndarray:
-        return on_host(take(self.X, spaced(len(self.y), most))).astype(float, copy=False)
+        rows = take(self.X, spaced(len(self.y), min(64, 2**20 // len(self.features) + 3)))
+        return self.hosts.concatenate(on_host(rows).astype(float, copy=False))
 
     def center_and_variance(self, columns: Moments) -> tuple[np.ndarray, np.ndarray]:
         """Where to centre each column, and its mean square about there. Only an intercept allows a shift."""
@@ -102,6 +100,15 @@ class Problem:
         return "; ".join(parts)
 
 
+class Separation(NamedTuple):
+    columns: tuple[int, ...]  # Those whose coefficients have no finite estimate, the weightiest first.
+    intercept: bool  # Whether the intercept has none either.
+    n_rows: int = 0  # How many rule out some class with certainty. 0 if that is not known.
+    complete: bool = False
+    named: tuple[int, ...] = ()  # If known, fewer columns that separate as many rows.
+    ridge: float = 0.0  # The strength that was chosen for `columns`, once they are standardised.
+
+
 @dataclass(frozen=True)
 class Fit:
     params: Params  # Those that the model's `log_likelihood` takes, in the user's units.
@@ -114,12 +121,14 @@ class Fit:
     separation: Separation | None = None
     unidentified: tuple[str, ...] = ()  # The parameters along a flat or rising direction.
     optimum: Any = None  # An `Optimum`, if standard errors can be had.
+    route: str = ""  # The method that found it.
 
 
 def require_room(what: str, side: int, most: int, way_out: str) -> None:
     if side > most:
         raise InputError(
-            f"{what} needs a matrix of {side:,} × {side:,}, and the limit is {most:,} × {most:,}. {way_out}"
+            f"{what} needs a matrix of {side:,} × {side:,}, and the limit is {most:,} × {most:,}. "
+            + way_out
         )
 
 

@@ -16,7 +16,7 @@ from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.multinomial_nb import Params, summed
 from lincls_jax.models.primitives import ratio_or
 from lincls_jax.rows import Summable
-from lincls_jax.rows.blocks import add
+from lincls_jax.backend.arrays import add
 from lincls_jax.rows.counts import Counts, code_counts
 
 Sizes = tuple[int, ...]  # The number of categories in each column.

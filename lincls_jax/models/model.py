@@ -111,8 +111,8 @@ class Model:
         assert isinstance(self.log_likelihood, _OfScore)
         return self.log_likelihood.of_free_extra(z, y, extra)
 
-    def squared_norm(self, free: Params) -> Scalar:
-        """The sum of squares of the leaves that `penalize` names."""
+    def penalized(self, free: Params) -> list[Array]:
+        """The leaves that `penalize` names."""
         leaves = named_leaves(self.constrained(free))
         chosen = {}
         for name in self.penalize or ():
@@ -120,7 +120,7 @@ class Model:
             if not matches:
                 raise unknown("parameter to penalize", name, leaves)
             chosen.update(matches)
-        return sum(((leaf**2).sum() for leaf in chosen.values()), 0.0)
+        return list(chosen.values())
 
     @partial(jax.jit, static_argnames="n_classes")
     def class_scores(self, params: Params, X: Array, n_classes: int) -> Array:

@@ -10,9 +10,9 @@ from jax import lax
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.errors import InputError
-from lincls_jax.rows.blocks import Rows
+from lincls_jax.rows.block import Rows
 from lincls_jax.rows.objective import Objective, RowObjective
-from lincls_jax.rows.sparse import SparseRows
+from lincls_jax.rows.sources.padded_sparse import SparseRows
 
 T = TypeVar("T")
 _MOST_DENSE_CELLS = 2**24
@@ -32,14 +32,14 @@ def one_pass(
     Rows of weight 0 take no place in a batch. The last batch may be short. Sparse rows are made
     dense, one batch at a time.
     """
-    if not (isinstance(objective, RowObjective) and isinstance(objective.rows, Rows | SparseRows)):
+    if not (isinstance(objective, RowObjective) and isinstance(objective.rows, Rows)):
         raise InputError("Mini-batches need an objective that is a sum over rows.")
     rows, weight = objective.rows, jnp.asarray(objective.rows.weight)
     live = jnp.sum(weight > 0)
     size = min(batch_size, len(weight))
-    if isinstance(rows, SparseRows) and size > (most := _MOST_DENSE_CELLS // len(rows.origin) + 1):
+    if isinstance(rows, SparseRows) and size > (most := _MOST_DENSE_CELLS // rows.X.n_columns + 1):
         raise InputError(
-            f"Each mini-batch of sparse rows is made dense, so with {len(rows.origin):,} columns "
+            f"Each mini-batch of sparse rows is made dense, so with {rows.X.n_columns:,} columns "
             f"batch_size can be at most {most:,}. Lower it, or leave it out."
         )
 
@@ -49,12 +49,12 @@ def one_pass(
         new = update(replace(objective, rows=replace(batch, weight=batch.weight * scale)), state)
         return jax.tree.map(lambda a, b: jnp.where(taken > 0, a, b), new, state)
 
-    if size == 1 and key is None and isinstance(rows, Rows):
+    if size == 1 and key is None and not isinstance(rows, SparseRows):
         # With nothing to gather, a row costs a tenth as much.
         def in_place(state: T, row: Rows) -> tuple[T, None]:
             return visit(row, row.weight[0] > 0, state), None
 
-        return lax.scan(in_place, state, jax.tree.map(lambda a: a[:, None], rows))[0]
+        return lax.scan(in_place, state, replace(rows, stand_in=None).each(lambda a: a[:, None]))[0]
 
     order = _order(weight > 0, None if key is None else jax.random.fold_in(key, number))
 

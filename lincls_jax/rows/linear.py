@@ -1,21 +1,33 @@
 """Derivatives of a block's sum when each row is seen only through its score z = x·W + b.
 
-Autodiff differentiates the row's function of z, and the chain rule gives Xᵀg and XᵀDX.
+Autodiff differentiates the row's function of z, giving slopes g and curvatures D. The chain rule
+then gives the gradient Xᵀg and the Hessian XᵀDX, by BLAS or in traced code.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.rows.blocks import Rows, dot, wide_product
+from lincls_jax.backend.arrays import (
+    dot,
+    flat,
+    is_jax,
+    namespace,
+    shaped,
+    sum_of_rows,
+    wide_product,
+)
+from lincls_jax.rows.block import Rows, portable
+from lincls_jax.rows.per_row import per_row
+from lincls_jax.rows.standardize import dense, gram, is_thin, square, sum_of, times
 
-LogProb = Callable[[Array, Scalar, Params], Scalar]  # (z, y, extra)
+
+class OfScore(Protocol):
+    def of_score(self, z: Array, y: Scalar, extra: Params) -> Scalar: ...
 
 
 class Linear(NamedTuple):
@@ -25,92 +37,175 @@ class Linear(NamedTuple):
     coef: Any  # (features,) or (features, scores)
     extra: Params = None
 
+    @property
+    def n_scores(self) -> int:
+        return math.prod(self.coef.shape[1:])
+
 
 def score(params: Linear, X: Array) -> Array:
     """z for one row, or for a block of them."""
     z = dot(X, params.coef)
-    return z if params.intercept is None else z + jnp.broadcast_to(params.intercept, z.shape)
+    if params.intercept is None:
+        return z
+    return z + (jnp.broadcast_to(params.intercept, z.shape) if is_jax(z) else params.intercept)
 
 
-def value_and_grad(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Scalar, Linear]:
-    def weighted(z: Array, y: Scalar, extra: Params, weight: Scalar) -> Scalar:
-        return weight * log_prob(z, y, extra)
-
-    per_row = jax.vmap(jax.value_and_grad(weighted, (0, 2)), (0, 0, None, 0))
-    values, (by_score, by_extra) = per_row(
-        score(params, block.X), block.y, params.extra, block.weight
-    )
-    total = partial(_total, block)
-    by_intercept = None if params.intercept is None else total(by_score)
-    if len(by_score) == 1:  # Without a matrix product, XLA fuses this into the update.
-        by_coef = jax.vmap(lambda x: x * by_score[0])(block.X[0])
-    else:
-        by_coef = (by_score.T @ block.X).T
-    return total(values), Linear(by_intercept, by_coef, jax.tree.map(total, by_extra))
+# Of one row. `given` is the model and its extra parameters.
 
 
-def _total(block: Rows, weighted: Array) -> Array:
-    """The sum over rows, in the form that XLA runs fastest on a CPU. A plain sum is 50% slower."""
-    if len(weighted) == 1:
-        return weighted[0]
-    if jax.__version_info__ >= (0, 11):
-        return jax.lax.optimization_barrier(weighted).sum(0)
-    return jnp.tensordot(weighted, jnp.minimum(jnp.ceil(block.weight), 1), (0, 0))
+def _slopes(given: tuple[OfScore, Params], z: Array, y: Scalar) -> Any:
+    """log p, and its gradient in z and in the extra parameters."""
+    model, extra = given
+    return jax.value_and_grad(model.of_score, (0, 2))(z, y, extra)
 
 
-def _row_hessians(block: Rows, log_prob: LogProb, params: Linear) -> Array:
-    """D: each row's weighted Hessian in its scores, and then in any extra parameters."""
+def row_curvature(given: tuple[OfScore, Params], z: Array, y: Scalar) -> Any:
+    """D, the Hessian in z and then the extra parameters; and `_slopes`."""
+    model, extra = given
 
-    def row_hessian(z: Array, y: Scalar) -> Array:
-        flat, unravel = ravel_pytree((z, params.extra))
-        return jax.hessian(lambda u: log_prob(unravel(u)[0], y, unravel(u)[1]))(flat)
+    def gradient(u: Array) -> Any:
+        z_at_u, extra_at_u = shaped(u, (z, extra))
+        slopes = _slopes((model, extra_at_u), z_at_u, y)
+        return flat(slopes[1]), slopes
 
-    return jax.vmap(row_hessian)(score(params, block.X), block.y) * block.weight[:, None, None]
-
-
-def change(block: Rows, log_prob: LogProb, before: Linear, after: Linear) -> Scalar:
-    """The most that any row's score moves, or that its curvature changes as a fraction."""
-    D, later = (_row_hessians(block, log_prob, params) for params in (before, after))
-    bent = abs(later - D).sum((1, 2)) / (abs(D).sum((1, 2)) + jnp.finfo(D.dtype).tiny)
-    moved = abs(score(after, block.X) - score(before, block.X))
-    return jnp.nan_to_num(jnp.maximum(bent.max(), moved.max()), nan=jnp.inf)
+    return jax.jacfwd(gradient, has_aux=True)(flat((z, extra)))
 
 
-def column_hessians(block: Rows, log_prob: LogProb, params: Linear) -> tuple[Array, Array, Array]:
+def _pushed(given: tuple[OfScore, Params, Params], z: Array, y: Scalar, step: Array) -> Any:
+    """How the gradient of `_slopes` changes along a step in z and the extra parameters."""
+    model, extra, extra_step = given
+    return jax.jvp(lambda z, e: _slopes((model, e), z, y)[1], (z, extra), (step, extra_step))[1]
+
+
+# Of many rows.
+
+
+def slopes(model: OfScore, extra: Params, z: Array, y: Array) -> Any:
+    if z.ndim == 1 and not is_jax(z):  # Then one compiled program serves both purposes.
+        return curvatures(model, extra, z, y)[1]
+    return per_row(_slopes, (model, extra), z, y, size=z.size // len(z))
+
+
+def curvatures(model: OfScore, extra: Params, z: Array, y: Array) -> Any:
+    return per_row(row_curvature, (model, extra), z, y, size=(z.size // len(z)) ** 2)
+
+
+# Sums over a block.
+
+
+@portable(products=True, fuse=True)
+def value_and_grad(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear]:
+    values, gradients = slopes(model, params.extra, score(params, block.X), block.y)
+    return _total(block, values), pulled_back(block, params, *gradients)
+
+
+@portable(products=True)
+def with_hessian(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear, Array]:
+    D, (values, gradients) = curvatures(model, params.extra, score(params, block.X), block.y)
+    return _total(block, values), pulled_back(block, params, *gradients), congruent(block, params, D)
+
+
+@portable(products=True)
+def hvp(block: Rows, model: OfScore, params: Linear, vector: Linear) -> Linear:
+    z, step = score(params, block.X), score(vector, block.X)
+    given = model, params.extra, vector.extra
+    return pulled_back(block, params, *per_row(_pushed, given, z, block.y, step, size=z[0].size))
+
+
+@portable(products=True)
+def outer_gradients(block: Rows, model: OfScore, params: Linear) -> Array:
+    """Σ w g gᵀ, where g is a row's gradient in θ."""
+    gradients = slopes(model, params.extra, score(params, block.X), block.y)[1]
+    parts = [leaf.reshape(len(block.y), -1) for leaf in jax.tree.leaves(gradients)]
+    g = namespace(parts).concatenate(parts, axis=1)
+    return congruent(block, params, g[:, :, None] * g[:, None])
+
+
+@portable(products=True)
+def column_hessians(block: Rows, model: OfScore, params: Linear) -> tuple[Array, Array, Array]:
     """Σ D, and Σ x D and Σ x² D for each column: the Hessian without its pairs of columns."""
-    m = params.coef[0].size
-    D = _row_hessians(block, log_prob, params)[:, :m, :m]
-    by_pair, X = D.reshape(len(D), -1).T, block.X
-    squares = by_pair @ X**2 if isinstance(X, jax.Array) else X.squares(by_pair)
-    edge, diagonal = (each.T.reshape(-1, *D.shape[1:]) for each in (by_pair @ X, squares))
-    return D.sum(0), edge, diagonal
+    m = params.n_scores
+    D = curvatures(model, params.extra, score(params, block.X), block.y)[0]
+    D = times(block.weight, D[:, :m, :m])
+    by_pair = D.reshape(len(D), -1).T
+    edge, diagonal = dot(by_pair, block.X), sum_of(square, block.X, by_pair)
+    return D.sum(0), edge.T.reshape(-1, m, m), diagonal.T.reshape(-1, m, m)
 
 
-def hessian(block: Rows, log_prob: LogProb, params: Linear) -> Array:
-    D = _row_hessians(block, log_prob, params)
-    X, m = block.X, params.coef[0].size
-    by_scores = _weighted_grams(X, D[:, :m, :m])
-    if params.intercept is not None:
-        # The intercept's column of ones is left implicit: joining it to X would cost a copy.
-        edge = (
-            wide_product(D[:, :m, :m].reshape(len(X), -1).T, X).reshape(m, m, -1).mT.reshape(m, -1)
-        )
-        by_scores = jnp.block([[_total(block, D[:, :m, :m]), edge], [edge.T, by_scores]])
+@portable(products=True)
+def largest_score(block: Rows, params: Linear) -> Scalar:
+    """For a step in the parameters, the most that it moves any row's score."""
+    return abs(score(params, block.X)).max()
+
+
+def _total(block: Rows, values: Array) -> Array:
+    return sum_of_rows(times(block.weight, values), block.weight)
+
+
+def pulled_back(block: Rows, params: Linear, by_score: Array, by_extra: Params = None) -> Linear:
+    """From each row's gradient in z and the extra parameters to the sum's in θ: Xᵀg."""
+    weighted = times(block.weight, by_score)
+    if len(weighted) == 1 and is_jax(block.X):  # With no product, XLA fuses it into the update.
+        by_coef = jax.vmap(lambda x: x * weighted[0])(block.X[0])
+    else:
+        by_coef = dot(weighted.T, block.X).T
+    return Linear(
+        None if params.intercept is None else sum_of_rows(weighted, block.weight),
+        by_coef,
+        None if by_extra is None else jax.tree.map(lambda a: _total(block, a), by_extra),
+    )
+
+
+def congruent(block: Rows, params: Linear, D: Array) -> Array:
+    """From each row's symmetric matrix in z and the extra parameters to the sum's in θ: XᵀDX."""
+    X, D, m, xp = block.X, times(block.weight, D), params.n_scores, namespace(D)
+
+    def by_column(part: Array) -> Array:
+        """Σ x ⊗ part."""
+        sums = wide_product(part.reshape(len(part), -1).T, X)
+        return sums.T.reshape(-1, part.shape[2])
+
+    def joined(corner: Array, edge: Array, rest: Array) -> Array:
+        return xp.concatenate([xp.concatenate(row, 1) for row in ([corner, edge], [edge.T, rest])])
+
+    matrix, sums = _grams(X, D[:, :m, :m]), sum_of_rows(D, block.weight)
+    if params.intercept is not None:  # Joining its column of ones to X would cost a copy.
+        matrix = joined(sums[:m, :m], by_column(D[:, :m, :m]).T, matrix)
     if D.shape[1] == m:
-        return by_scores
-    mixed = jnp.einsum("na,nke->ake", X, D[:, :m, m:]).reshape(X.shape[1] * m, -1)
-    if params.intercept is not None:
-        mixed = jnp.vstack([D[:, :m, m:].sum(0), mixed])
-    return jnp.block([[by_scores, mixed], [mixed.T, D[:, m:, m:].sum(0)]])
+        return matrix
+    mixed = by_column(D[:, :m, m:])
+    mixed = mixed if params.intercept is None else xp.concatenate([sums[:m, m:], mixed])
+    return joined(matrix, mixed, sums[m:, m:])
 
 
-def _weighted_grams(A: Array, D: Array) -> Array:
-    """Σ (a aᵀ) ⊗ D over rows. D is symmetric, so only its upper triangle is multiplied out."""
-    p, m = A.shape[1], D.shape[1]
-    if m == 1:
-        return wide_product((A * D[:, 0]).T, A)
+def _grams(X: Any, D: Array) -> Array:
+    """Σ (x xᵀ) ⊗ D over rows. D is symmetric, so only its upper triangle is multiplied out."""
+    if (m := D.shape[1]) == 1:
+        return gram(X, D[:, 0, 0])
     k, j = np.triu_indices(m)
     pair = np.zeros((m, m), int)
     pair[k, j] = pair[j, k] = np.arange(len(k))
-    grams = wide_product(D[:, k, j].T[:, None, :] * A.T[None], A)
-    return grams[pair].transpose(2, 0, 3, 1).reshape(p * m, p * m)
+    by_pair = D[:, k, j].T
+    if is_thin(X):
+        grams: Any = np.array([gram(X, weight) for weight in by_pair])
+    else:
+        X = dense(X)
+        wide = by_pair[:, None, :] * (X.T if is_jax(X) else X.T.copy())[None]
+        grams = wide_product(wide.reshape(-1, len(X)), X).reshape(len(k), X.shape[1], -1)
+    return grams[pair].transpose(2, 0, 3, 1).reshape(grams.shape[1] * m, -1)
+
+
+def score_covariances(block: Rows, params: Linear, covariance: Array) -> Array:
+    """From a covariance of θ to that of each row's scores: xᵀCx, as (rows, scores, scores)."""
+    X, m, xp = block.X, params.n_scores, namespace(block, covariance)
+    X = X if params.intercept is None else xp.concatenate([xp.ones((len(X), 1)), X], axis=1)
+    n, p = X.shape
+    by_pair = covariance[: p * m, : p * m].reshape(p, m, p, m).transpose(0, 1, 3, 2)
+    halves = dot(X, by_pair.reshape(p, -1)).reshape(n, m * m, p)
+    return xp.einsum("nkj,nj->nk", halves, X).reshape(n, m, m)
+
+
+def hessian_blocks(params: Linear) -> dict[str, Any]:
+    """The keywords of a `reduce` whose function calls `congruent` or `score_covariances`."""
+    p, m = len(params.coef), params.n_scores
+    return {"long": m == 1 and p > 64, "width": m * m * (p // 2 + 4) if m > 1 else 0}

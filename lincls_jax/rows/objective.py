@@ -1,4 +1,4 @@
-"""What a solver sees: a function to maximise, and its derivatives."""
+"""What a solver sees: a function to maximise, and its derivatives. All of it can be traced."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,18 +7,17 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax import lax
 from jax.flatten_util import ravel_pytree
 from jax.tree import static
-from jax.tree_util import Partial
 
 from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.backend.arrays import flat, norm
+from lincls_jax.backend.devices import full_precision
 from lincls_jax.rows import linear
-from lincls_jax.rows.basis import times
-from lincls_jax.rows.blocks import Products, Rows, Summable, full_precision
-from lincls_jax.rows.moments import column_moments
-from lincls_jax.rows.portable import norm
-from lincls_jax.rows.source import Source
+from lincls_jax.rows.block import Rows, Summable, portable
+from lincls_jax.rows.moments import Moments, column_moments
+from lincls_jax.rows.standardize import times
 
 
 class Point(NamedTuple):
@@ -41,7 +40,7 @@ class Objective:
 
     def hessian(self, params: Params) -> Array:
         """One matrix, with the parameters in the order of `ravel_pytree`."""
-        return _flat_hessian(self.value)(params)
+        return flat_hessian(self.value, params)
 
     def hvp(self, params: Params, vector: Params) -> Params:
         """The Hessian times a pytree like `params`, without forming the Hessian."""
@@ -50,15 +49,9 @@ class Objective:
     def at(self, params: Params) -> Point:
         return Point(params, *self.value_and_grad(params))
 
-    @property
-    def ruler(self) -> Partial:
-        """How the stopping rule measures a gradient."""
-        return Partial(norm)
-
-    @property
-    def streamed(self) -> bool:
-        """Whether evaluating it needs Python, so that it cannot be traced."""
-        return False
+    def gradient_norm(self, point: Point) -> Scalar:
+        """What the stopping rule compares with its tolerance."""
+        return norm(point.gradient)
 
 
 @jax.tree_util.register_dataclass
@@ -74,7 +67,7 @@ class FunctionObjective(Objective):
             return self.f(params, *self.args)
 
 
-class Likelihood(Protocol):
+class Likelihood(linear.OfScore, Protocol):
     """What a sum over rows needs of a model. All parameters here are the free ones."""
 
     @property
@@ -84,7 +77,11 @@ class Likelihood(Protocol):
     @property
     def smooth(self) -> bool: ...
     def of_row(self, params: Params, x: Array, y: Scalar) -> Scalar: ...
-    def of_score(self, z: Array, y: Scalar, extra: Params) -> Scalar: ...
+    def penalized(self, params: Params) -> list[Array]: ...
+
+
+class Penalty(Protocol):
+    def value(self, coef: Array) -> Scalar: ...
 
 
 @jax.tree_util.register_dataclass
@@ -98,27 +95,21 @@ class RowObjective(Objective):
 
     model: Likelihood
     rows: Summable
-    penalty: Partial
+    penalty: Penalty
     total_weight: Scalar
-    measure: Partial
+    columns: Any  # For a linear score, each column's mean and spread.
 
     @staticmethod
-    def of(model: Likelihood, rows: Summable, penalty: Partial) -> "RowObjective":
+    def of(
+        model: Likelihood, rows: Summable, penalty: Penalty, moments: Moments | None = None
+    ) -> "RowObjective":
+        """`moments` are the columns', if they are known already."""
         if not model.is_linear:
-            return RowObjective(model, rows, penalty, rows.reduce(Products(_weight)), Partial(norm))
-        columns = column_moments(rows)
-        center, spread = columns.center, jnp.sqrt(columns.variance)
+            return RowObjective(model, rows, penalty, rows.reduce(_weight), None)
+        moments = moments or column_moments(lax.stop_gradient(rows))
+        center, spread = moments.center, jnp.sqrt(moments.variance)
         spread = jnp.where(spread > 0, spread, jnp.maximum(abs(center), 1))
-        measure = Partial(_standardized_norm, center, spread)
-        return RowObjective(model, rows, penalty, rows.reduce(Products(_weight)), measure)
-
-    @property
-    def ruler(self) -> Partial:
-        return self.measure
-
-    @property
-    def streamed(self) -> bool:
-        return isinstance(self.rows, Source)
+        return RowObjective(model, rows, penalty, rows.reduce(_weight), (center, spread))
 
     @property
     def concave(self) -> bool:  # type: ignore[override]
@@ -130,117 +121,113 @@ class RowObjective(Objective):
 
     def log_likelihood(self, params: Params) -> Scalar:
         """The mean over rows, without the penalty."""
-        return self._sum(_value, params) / self.total_weight
+        return self._sum(sums_of(self.model).value_and_grad, params)[0] / self.total_weight
+
+    def penalty_at(self, params: Params) -> Scalar:
+        return penalty_at(self.model, self.penalty, params)
 
     def value(self, params: Params) -> Scalar:
-        return self.log_likelihood(params) - self.penalty(params) / self.total_weight
+        return self.log_likelihood(params) - self.penalty_at(params) / self.total_weight
 
     def value_and_grad(self, params: Params) -> tuple[Scalar, Params]:
-        summed = self._sum(_value_and_grad, params)
-        return self._less_penalty(jax.value_and_grad, summed, params)
+        summed = self._sum(sums_of(self.model).value_and_grad, params)
+        return self._less(summed, jax.value_and_grad(self.penalty_at)(params))
 
     def hessian(self, params: Params) -> Array:
-        summed = self.rows.reduce(
-            block_hessian, self.model, params, long=is_wide(self.model, params)
-        )
-        return self._less_penalty(_flat_hessian, summed, params)
+        summed = self._sum(sums_of(self.model).with_hessian, params, hessian=True)[2]
+        return self._less(summed, flat_hessian(self.penalty_at, params))
 
     def hvp(self, params: Params, vector: Params) -> Params:
-        summed = self._sum(_hvp, params, vector)
-        return self._less_penalty(_hvp_of, summed, (params, vector))
+        summed = self._sum(sums_of(self.model).hvp, params, vector)
+        return self._less(summed, jax.jvp(jax.grad(self.penalty_at), (params,), (vector,))[1])
 
-    def column_hessians(self, params: linear.Linear) -> tuple[Array, Array, Array]:
-        """As `linear.column_hessians`, under a penalty whose Hessian is diagonal."""
-        summed = self._sum(_column_hessians, params)
-        return self._less_penalty(_diagonal_of, summed, params)
+    def gradient_norm(self, point: Point) -> Scalar:
+        """For a linear score, as if on standardised columns, so that tiny units cannot shrink it."""
+        if not self.model.is_linear:
+            return norm(point.gradient)
+        (center, spread), (intercept, coef, extra) = self.columns, point.gradient
+        if intercept is None:
+            spread = jnp.hypot(center, spread)
+        else:
+            coef = coef - times(center, jnp.broadcast_to(intercept, coef.shape))
+        size = norm((intercept, times(1 / spread, coef), extra))
+        if self.smooth:
+            return size
+        # The perceptron's mistakes can cancel in the gradient, so each row's slope counts.
+        return jnp.maximum(size, self._sum(_absolute_slopes, point.params) / self.total_weight)
 
-    def change(self, before: linear.Linear, after: linear.Linear) -> Scalar:
-        """As `linear.change`."""
-        return self.rows.reduce(_change, self.model, before, after, combine=jnp.maximum)
+    def _sum(self, f: Callable[..., Any], params: Params, *args: Any, hessian: bool = False) -> Any:
+        finite = portable(products=self.model.is_linear and not hessian)(partial(_of_finite_rows, f))
+        how = block_shape(self.model, params, hessian)
+        return self.rows.reduce(finite, self.model, params, *args, **how)
 
-    def _less_penalty(self, derivative: Any, summed: Any, params: Params) -> Any:
-        result = _penalized(derivative, summed, self.penalty, params, self.total_weight)
-        return jax.tree.map(np.asarray, result) if self.streamed else result
-
-    def _sum(self, f: Callable[..., Any], *args: Any) -> Any:
-        return self.rows.reduce(Products(f) if self.model.is_linear else f, self.model, *args)
+    def _less(self, summed: Any, penalty: Any) -> Any:
+        return jax.tree.map(lambda a, b: (a - b) / self.total_weight, summed, penalty)
 
 
-@partial(jax.jit, static_argnums=0, inline=True)
-def _penalized(
-    derivative: Any, summed: Any, penalty: Partial, params: Params, total: Scalar
+def penalty_at(model: Likelihood, penalty: Penalty, params: Params) -> Scalar:
+    return sum(map(penalty.value, model.penalized(params)), 0.0)
+
+
+def flat_hessian(f: Callable[[Params], Scalar], params: Params) -> Array:
+    theta, unravel = ravel_pytree(params)
+    return jax.hessian(lambda theta: f(unravel(theta)))(theta)
+
+
+class AnyModel:
+    """The sums of `rows.linear`, by plain autodiff, for a model that is not a function of a score."""
+
+    @staticmethod
+    def value(block: Rows, model: Likelihood, params: Params) -> Scalar:
+        return block.weight @ jax.vmap(model.of_row, (None, 0, 0))(params, block.X, block.y)
+
+    @staticmethod
+    def value_and_grad(block: Rows, model: Likelihood, params: Params) -> tuple[Scalar, Params]:
+        return jax.value_and_grad(AnyModel.value, 2)(block, model, params)
+
+    @staticmethod
+    def with_hessian(block: Rows, model: Likelihood, params: Params) -> tuple[Any, Any, Array]:
+        hessian = flat_hessian(partial(AnyModel.value, block, model), params)
+        return *AnyModel.value_and_grad(block, model, params), hessian
+
+    @staticmethod
+    def hvp(block: Rows, model: Likelihood, params: Params, vector: Params) -> Params:
+        return jax.jvp(jax.grad(partial(AnyModel.value, block, model)), (params,), (vector,))[1]
+
+    @staticmethod
+    def outer_gradients(block: Rows, model: Likelihood, params: Params) -> Array:
+        each = jax.vmap(lambda x, y: flat(jax.grad(model.of_row)(params, x, y)))(block.X, block.y)
+        return (each * block.weight[:, None]).T @ each
+
+
+def sums_of(model: Likelihood) -> Any:
+    return linear if model.is_linear else AnyModel
+
+
+def block_shape(model: Likelihood, params: Params, hessian: bool = False) -> dict[str, Any]:
+    """The keywords of `reduce` that keep a gradient's or a Hessian's temporaries small."""
+    if model.is_linear:
+        return linear.hessian_blocks(params) if hessian else {"width": 4 * params.n_scores}
+    size = sum(leaf.size for leaf in jax.tree.leaves(params))
+    return {"width": size * (size if hessian else 1)}
+
+
+def _of_finite_rows(
+    f: Callable[..., Any], block: Rows, model: Likelihood, params: Params, *args: Any
 ) -> Any:
-    return jax.tree.map(lambda a, b: (a - b) / total, summed, derivative(penalty)(params))
+    """A row of weight 0 keeps its derivative in that weight, unless the model overflows on it."""
+    if block.stand_in is not None:
+        of_row = jax.value_and_grad(lambda x, y: model.of_row(lax.stop_gradient(params), x, y))
+        values, slopes = jax.vmap(of_row)(lax.stop_gradient(block.X), block.y)
+        block = block.with_stand_ins(jnp.isfinite(values + slopes.sum(1)))
+    return f(block, model, params, *args)
 
 
-def is_wide(model: Likelihood, params: Params) -> bool:
-    """Whether a block's Hessian is large beside the block, and one matrix product of it."""
-    return model.is_linear and params.coef.ndim == 1 and len(params.coef) > 64
-
-
-def scaled_norm(scale: Array, gradient: linear.Linear) -> Scalar:
-    """The size that a gradient would have if each column were divided by its scale."""
-    return norm(gradient._replace(coef=times(1 / scale, gradient.coef)))
-
-
-def _standardized_norm(center: Array, spread: Array, gradient: linear.Linear) -> Scalar:
-    """The size that a gradient would have on standardised columns: tiny units cannot shrink it."""
-    if gradient.intercept is None:
-        return scaled_norm(jnp.hypot(center, spread), gradient)
-    offsets = times(center, jnp.broadcast_to(gradient.intercept, gradient.coef.shape))
-    return scaled_norm(spread, gradient._replace(coef=gradient.coef - offsets))
-
-
-def _flat_hessian(f: Callable[[Params], Scalar]) -> Callable[[Params], Array]:
-    def hessian(params: Params) -> Array:
-        flat, unravel = ravel_pytree(params)
-        return jax.hessian(lambda theta: f(unravel(theta)))(flat)
-
-    return hessian
-
-
-def _hvp_of(f: Callable[[Params], Scalar]) -> Callable[[tuple[Params, Params]], Params]:
-    return lambda pair: jax.jvp(jax.grad(f), pair[:1], pair[1:])[1]
-
-
-def _diagonal_of(penalty: Partial) -> Callable[[linear.Linear], tuple[Any, ...]]:
-    def diagonal(params: linear.Linear) -> tuple[Any, ...]:
-        each = _hvp_of(penalty)((params, jax.tree.map(jnp.ones_like, params))).coef
-        return 0, 0, jax.vmap(jnp.diag)(each.reshape(len(each), -1))
-
-    return diagonal
-
-
+@portable(products=True)
 def _weight(block: Rows) -> Scalar:
     return block.weight.sum()
 
 
-def _value(block: Rows, model: Likelihood, params: Params) -> Scalar:
-    if model.is_linear:
-        z = linear.score(params, block.X)
-        return block.weight @ jax.vmap(model.of_score, (0, 0, None))(z, block.y, params.extra)
-    return block.weight @ jax.vmap(model.of_row, (None, 0, 0))(params, block.X, block.y)
-
-
-def _value_and_grad(block: Rows, model: Likelihood, params: Params) -> tuple[Scalar, Params]:
-    if model.is_linear:
-        return linear.value_and_grad(block, model.of_score, params)
-    return jax.value_and_grad(_value, 2)(block, model, params)
-
-
-def _hvp(block: Rows, model: Likelihood, params: Params, vector: Params) -> Params:
-    return jax.jvp(lambda p: _value_and_grad(block, model, p)[1], (params,), (vector,))[1]
-
-
-def _column_hessians(block: Rows, model: Likelihood, params: Params) -> tuple[Array, ...]:
-    return linear.column_hessians(block, model.of_score, params)
-
-
-def _change(block: Rows, model: Likelihood, before: Params, after: Params) -> Scalar:
-    return linear.change(block, model.of_score, before, after)
-
-
-def block_hessian(block: Rows, model: Likelihood, params: Params) -> Array:
-    if model.is_linear:
-        return linear.hessian(block, model.of_score, params)
-    return _flat_hessian(lambda p: _value(block, model, p))(params)
+def _absolute_slopes(block: Rows, model: Likelihood, params: linear.Linear) -> Scalar:
+    _, (by_score, _) = linear.slopes(model, params.extra, linear.score(params, block.X), block.y)
+    return times(block.weight, abs(by_score)).sum()

@@ -13,7 +13,9 @@ import numpy as np
 from jax import lax
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.rows.blocks import ALIGNMENT, aligned, window
+from lincls_jax.backend.arrays import ALIGNMENT
+from lincls_jax.backend.arrays import aligned
+from lincls_jax.rows.block import window
 from lincls_jax.rows.linear import Linear
 
 OVERRUN = 64  # A reader takes whole vectors, so up to this many cells past a row. They count as 0.

@@ -10,11 +10,11 @@ import numpy as np
 
 from lincls_jax.aliases import Scalar
 from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks, is_sparse, take, without_offsets
-from lincls_jax.rows.basis import Basis
-from lincls_jax.rows.blocks import buffer_rows, power_of_two
+from lincls_jax.rows.block import buffer_rows
+from lincls_jax.rows.block import power_of_two
 from lincls_jax.rows.linear import Linear
 from lincls_jax.rows.readers import MARGIN, OVERRUN, Cells, DenseReader, SparseReader, filled
-from lincls_jax.rows.threads import prefetched
+from lincls_jax.backend.threads import prefetched
 
 _RUN_CELLS = 2**20  # Few enough that a run which is a copy stays in the cache.
 
@@ -40,7 +40,7 @@ class Turns:
 
     def __init__(self, X: Matrix, y: Any, weight: Any, origin: Any, intercept: bool) -> None:
         self._X, self._y, self._weight, self._intercept = X, y, weight, intercept
-        self._shift = Basis(origin, np.ones(len(origin)))
+        self._origin = origin
         self._width = X.nnz // len(y) + 1 if is_sparse(X) else X.shape[1]
         self._margin = -(-MARGIN // self._width)  # In rows.
         # Each run copies the parameters, so it must be long beside them.
@@ -57,13 +57,13 @@ class Turns:
 
     def from_user(self, params: Linear) -> Linear:
         """The parameters that the readers take."""
-        intercept, coef, _ = self._shift.from_user(params)
-        return Linear(intercept if self._intercept else np.zeros(coef.shape[1:]), coef)
+        intercept, coef, _ = params
+        level = intercept + self._origin @ coef if self._intercept else np.zeros(coef.shape[1:])
+        return Linear(level, coef)
 
     def to_user(self, params: Linear) -> Linear:
-        return self._shift.to_user(
-            Linear(params.intercept if self._intercept else None, params.coef)
-        )
+        intercept, coef, _ = params
+        return Linear(intercept - self._origin @ coef if self._intercept else None, coef)
 
     def _reader(self, block: Matrix, rows: slice, index: Any) -> DenseReader | SparseReader:
         raise NotImplementedError

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import flat, library, portable, shaped
+from lincls_jax.backend.arrays import flat
+from lincls_jax.backend.arrays import shaped
 from lincls_jax.solvers.line_search import backtrack, search, wolfe
 from lincls_jax.solvers.solver import Solver, State
 
@@ -30,18 +31,15 @@ class BFGS(Solver):
         return there, updated(state, here, there)
 
 
-@portable
 def _direction(B: Array, here: Point) -> Params:
     return shaped(B @ flat(here.gradient), here.params)
 
 
-@portable
 def updated(B: Array, here: Point, there: Point) -> Array:
     """(I − ρsyᵀ) B (I − ρysᵀ) + ρssᵀ, with ρ = 1/sᵀy. A step that shows no curvature is skipped."""
     s = flat(there.params) - flat(here.params)
     y = flat(here.gradient) - flat(there.gradient)
-    xp = library(B, s, y)
-    rho = 1 / xp.where(s @ y > 0, s @ y, xp.inf)
+    rho = 1 / jnp.where(s @ y > 0, s @ y, jnp.inf)
     By, rs = B @ y, rho * s
     half = (1 + rho * (y @ By)) * s / 2 - By
-    return B + xp.stack([rs, half], axis=1) @ xp.stack([half, rs])
+    return B + jnp.stack([rs, half], axis=1) @ jnp.stack([half, rs])

@@ -12,9 +12,10 @@ from jax.scipy.linalg import cho_solve
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import flat, shaped
+from lincls_jax.backend.arrays import flat
+from lincls_jax.backend.arrays import shaped
 from lincls_jax.solvers.line_search import backtrack, search
-from lincls_jax.solvers.solver import Solver, State, fused
+from lincls_jax.solvers.solver import Solver, State
 
 
 @jax.tree_util.register_dataclass
@@ -27,7 +28,6 @@ class DampedNewton(Solver):
         return search(backtrack, objective, here, direction), state
 
 
-@fused
 def uphill(here: Point, hessian: Array) -> Params:
     """(−H + μD)⁻¹∇ℓ, for the least μ tried that gives a finite, believable gain."""
     gradient = flat(here.gradient)

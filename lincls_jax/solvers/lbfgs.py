@@ -8,8 +8,8 @@ from jax.tree import static
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.solvers.line_search import backtrack, negated, search, wolfe
-from lincls_jax.solvers.solver import Solver, State, fused
+from lincls_jax.solvers.line_search import negated, search, wolfe
+from lincls_jax.solvers.solver import Solver, State
 
 
 @jax.tree_util.register_dataclass
@@ -24,11 +24,9 @@ class LBFGS(Solver):
         self, objective: Objective, here: Point, state: State, t: Scalar
     ) -> tuple[Point, State]:
         direction, state = _direction(self, here, state)
-        # optax's search cannot drive a streamed objective.
-        return search(backtrack if objective.streamed else wolfe, objective, here, direction), state
+        return search(wolfe, objective, here, direction), state
 
 
-@fused
 def _direction(solver: LBFGS, here: Point, state: State) -> tuple[Params, State]:
     precondition = optax.scale_by_lbfgs(solver.memory_size).update
     downhill, state = precondition(negated(here.gradient), state, here.params)

@@ -11,25 +11,19 @@ from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import flat, library, portable
-from lincls_jax.solvers.solver import moved, repeat
+from lincls_jax.backend.arrays import flat
+from lincls_jax.solvers.solver import moved
 
 Rule = Callable[[Objective, Point, Params], tuple[Scalar, Point]]
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
 def search(rule: Rule, objective: Objective, here: Point, direction: Params) -> Point:
     """The point that `rule` finds. When differentiated, the length of the step is a constant."""
-    if objective.streamed:
-        return rule(objective, here, direction)[1]
-    return _search(rule, objective, here, direction)
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _search(rule: Rule, objective: Objective, here: Point, direction: Params) -> Point:
     return rule(objective, here, direction)[1]
 
 
-@_search.defjvp
+@search.defjvp
 def _(rule: Rule, primals: Any, tangents: Any) -> tuple[Point, Point]:
     length, _ = rule(*lax.stop_gradient(primals))
     return jax.jvp(lambda f, here, d: f.at(moved(here.params, length, d)), primals, tangents)
@@ -43,17 +37,16 @@ def backtrack(objective: Objective, here: Point, direction: Params) -> tuple[Sca
 
     # Starting from 2, which is always too long, keeps the objective in one place in compiled code.
     start = here.value.dtype.type(2), here
-    return repeat(objective, lambda trial: _too_long(here, direction, *trial), halve, start)
+    return lax.while_loop(lambda trial: _too_long(here, direction, *trial), halve, start)
 
 
-@portable
 def _too_long(here: Point, direction: Params, length: Scalar, there: Point) -> Scalar:
     """Armijo's test. Where rounding hides the gain, the slope at the new point decides instead."""
     eps = jnp.finfo(here.value.dtype).eps
     slope, new_slope = (flat(p.gradient) @ flat(direction) for p in (here, there))
     gain = there.value - here.value
     unseen = (gain >= -(eps**0.6) * abs(here.value)) & (new_slope >= -0.8 * slope)
-    enough = ((gain >= 1e-4 * length * slope) | unseen) & library(there).isfinite(new_slope)
+    enough = ((gain >= 1e-4 * length * slope) | unseen) & jnp.isfinite(new_slope)
     return (length > 1) | (~enough & (slope > 0) & (length > eps))
 
 

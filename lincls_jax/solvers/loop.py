@@ -8,8 +8,7 @@ from jax import lax
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.rows import Objective, Point, full_precision
-from lincls_jax.rows.portable import library, portable
-from lincls_jax.solvers.solver import Solver, State, repeat
+from lincls_jax.solvers.solver import Solver, State
 from lincls_jax.solvers.stopping import Status, conclude, judge
 
 
@@ -34,24 +33,23 @@ class Run(NamedTuple):
 
 def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar | None) -> Run:
     here = objective.at(params)
-    return Run(here, solver.init(objective, here), judge(objective.ruler, here, tol), 0)
+    return Run(here, solver.init(objective, here), judge(objective, here, tol), 0)
 
 
 def advance(objective: Objective, solver: Solver, run: Run, t: Scalar, tol: Scalar) -> Run:
     """One step of a run that is still going. One that has stopped stays where it is."""
     there, state = solver.step(objective, run.here, run.state, t)
-    here, status, steps = _settle(objective.ruler, run._replace(state=None), there, tol)
+    here, status, steps = _settle(objective, run._replace(state=None), there, tol)
     return Run(here, state, status, steps)
 
 
-@portable
-def _settle(ruler: Any, run: Run, there: Point, tol: Scalar) -> tuple[Point, Scalar, Scalar]:
-    xp, going = library(there), run.status == Status.MAX_STEPS.value
-    status = xp.where(going, judge(ruler, there, tol), run.status)
+def _settle(objective: Objective, run: Run, there: Point, tol: Scalar) -> tuple[Point, Scalar, Scalar]:
+    going = run.status == Status.MAX_STEPS.value
+    status = jnp.where(going, judge(objective, there, tol), run.status)
     taken = going & (status != Status.DIVERGED.value)
     # With no gradient, a stopped run's line search ends at once instead of holding up its batch.
-    frozen = run.here._replace(gradient=jax.tree.map(xp.zeros_like, run.here.gradient))
-    here = jax.tree.map(lambda a, b: xp.where(taken, a, b), there, frozen)
+    frozen = run.here._replace(gradient=jax.tree.map(jnp.zeros_like, run.here.gradient))
+    here = jax.tree.map(lambda a, b: jnp.where(taken, a, b), there, frozen)
     return here, status, run.steps + taken
 
 
@@ -60,29 +58,18 @@ def _concluded(objective: Objective, solver: Solver, start: Run, end: Run) -> Ru
     return end._replace(status=conclude(end.status, *values, objective.smooth, solver.breakdown))
 
 
-def drive(objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar) -> Run:
-    """Take up to `steps` steps and keep no trace. This loop also drives a streamed objective."""
-
-    def unfinished(run: Run) -> Scalar:
-        return _unfinished(run.status, run.steps, steps)
-
-    with full_precision():
-        start = begin(objective, solver, params, tol)
-        end = repeat(
-            objective, unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start
-        )
-    return _concluded(objective, solver, start, end)
-
-
 def finish(
     objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar
 ) -> Solution:
-    return drive(objective, solver, params, steps, tol).solution()
+    """Take up to `steps` steps and keep no trace."""
 
+    def unfinished(run: Run) -> Scalar:
+        return (run.status == Status.MAX_STEPS.value) & (run.steps < steps)
 
-@portable
-def _unfinished(status: Scalar, taken: Scalar, steps: Scalar) -> Scalar:
-    return (status == Status.MAX_STEPS.value) & (taken < steps)
+    with full_precision():
+        start = begin(objective, solver, params, tol)
+        end = lax.while_loop(unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start)
+    return _concluded(objective, solver, start, end).solution()
 
 
 def run(

@@ -1,23 +1,14 @@
 """What every solver is: a pytree of options, and one step."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import jax
-from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.rows import Objective, Point
-from lincls_jax.rows.portable import portable
 from lincls_jax.solvers.stopping import Status
 
 State = Any
-T = TypeVar("T")
-
-# For the arithmetic between evaluations. A traced loop sees no difference, and a Python loop makes
-# one call instead of compiling each operation.
-fused = partial(jax.jit, inline=True)
 
 
 class Solver:
@@ -36,16 +27,6 @@ class Solver:
         raise NotImplementedError
 
 
-def repeat(objective: Objective, while_: Callable[[T], Scalar], body: Callable[[T], T], x: T) -> T:
-    """A `while` loop that may evaluate the objective: in Python if streamed, otherwise traced."""
-    if not objective.streamed:
-        return lax.while_loop(while_, body, x)
-    while while_(x):
-        x = body(x)
-    return x
-
-
-@portable
 def moved(params: Params, length: Scalar, direction: Params) -> Params:
     """θ + length × direction, in θ's type."""
     return jax.tree.map(lambda p, d: (p + length * d).astype(p.dtype), params, direction)

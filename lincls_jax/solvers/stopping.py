@@ -6,11 +6,10 @@ A falling objective is no reason to stop. On separable data, large steps fall fi
 from enum import IntEnum
 
 import jax.numpy as jnp
-from jax.tree_util import Partial
 
 from lincls_jax.aliases import Scalar
-from lincls_jax.rows import Point
-from lincls_jax.rows.portable import library, norm, portable
+from lincls_jax.rows import Objective, Point
+from lincls_jax.backend.arrays import norm
 
 
 class Status(IntEnum):
@@ -31,25 +30,22 @@ def default_tol(dtype: jnp.dtype) -> float:
     return 1e-10 if jnp.finfo(dtype).bits == 64 else 1e-5
 
 
-@portable
-def judge(ruler: Partial, point: Point, tol: Scalar | None) -> Scalar:
+def judge(objective: Objective, point: Point, tol: Scalar | None) -> Scalar:
     """Whether to stop at this point, and why. Without a tolerance, only finiteness is judged."""
-    steepness = norm(point.gradient) if tol is None else ruler(point.gradient)
+    steepness = norm(point.gradient) if tol is None else objective.gradient_norm(point)
     small = tol is not None and steepness < tol
-    xp = library(point, steepness)
-    status = xp.where(small, Status.CONVERGED.value, Status.MAX_STEPS.value)
-    return xp.where(xp.isfinite(point.value + steepness), status, Status.DIVERGED.value)
+    status = jnp.where(small, Status.CONVERGED.value, Status.MAX_STEPS.value)
+    return jnp.where(jnp.isfinite(point.value + steepness), status, Status.DIVERGED.value)
 
 
 def conclude(
     status: Scalar, first: Scalar, last: Scalar, smooth: bool, breakdown: Status
 ) -> Scalar:
     """The status of a finished run. One that ended worse than it began has diverged."""
-    xp = library(status, last)
-    broke = (status == Status.DIVERGED.value) & xp.isfinite(first)
-    status = xp.where(broke, breakdown.value, status)
+    broke = (status == Status.DIVERGED.value) & jnp.isfinite(first)
+    status = jnp.where(broke, breakdown.value, status)
     if not smooth:
         # The perceptron's criterion is highest at θ = 0, where it starts, so every run ends lower.
         return status
-    rounding = 1000 * jnp.finfo(last.dtype).eps * abs(xp.nan_to_num(first))
-    return xp.where(last < first - rounding, Status.DIVERGED.value, status)
+    rounding = 1000 * jnp.finfo(last.dtype).eps * abs(jnp.nan_to_num(first))
+    return jnp.where(last < first - rounding, Status.DIVERGED.value, status)

@@ -12,7 +12,7 @@ from lincls_jax.data.scripts import load_script
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.fitting.problem import starting_point
 from lincls_jax.models import Model
-from lincls_jax.rows.portable import flat
+from lincls_jax.backend.arrays import flat
 
 
 def find_model(name: Any, folder: Path) -> str | Model:

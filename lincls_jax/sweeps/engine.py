@@ -1,17 +1,17 @@
 """The computation of chunks, one to a device: fit their runs, then score them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 
 from lincls_jax.aliases import Array, Params
 from lincls_jax.data import Dataset
-from lincls_jax.fitting.scores import evaluate
+from lincls_jax.fitting.predict import evaluate
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
 from lincls_jax.rows import Rows
-from lincls_jax.rows.threads import call_once_compiled
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.sweeps.grid import Grid, Stack
 from lincls_jax.sweeps.iterates import iterate
 from lincls_jax.sweeps.layout import Chunk, padded_rows
@@ -28,9 +28,9 @@ def compute(chunks: list[Chunk]) -> list[Part]:
     train = [[s.train for s in own] for own in samples]
     test = [[s.test for s in own if s.test] for own in samples]
     stack = Stack.of(chunks, train, "train", padded_rows(group)[0])
-    grid = optimize(chunks[0], train[0]) if group.solver == "auto" else iterate(chunks, stack)
-    scoring = _Scoring(group.model, group.n_classes, posterior=False)
-    grid["column"] |= call_once_compiled(_scores, scoring, grid["params"], stack)
+    grid = optimize(chunks[0], train[0]) if group.solver == "auto" else iterate(chunks, stack, train)
+    scoring = _Scoring(group.model, group.n_classes)
+    grid["column"] |= _scores(scoring, grid["params"], stack)
     if test[0]:
         grid["column"] |= _held_out_scores(chunks, scoring, grid["params"], test)
     return _parts(chunks, grid)
@@ -41,13 +41,12 @@ def compute(chunks: list[Chunk]) -> list[Part]:
 class _Scoring:
     model: Model
     n_classes: int
-    posterior: bool  # Whether the true class probabilities follow each row's features.
 
 
-@jax.jit
+@Kernel
 def _scores(scoring: _Scoring, params: Params, stack: Stack) -> dict[str, Array]:
     def one(rows: Rows, params: Params) -> dict[str, Array]:
-        return evaluate(scoring.model, params, rows, scoring.n_classes, scoring.posterior)
+        return evaluate(scoring.model, params, rows, scoring.n_classes)
 
     return stack.map(one, params)
 
@@ -55,11 +54,8 @@ def _scores(scoring: _Scoring, params: Params, stack: Stack) -> dict[str, Array]
 def _held_out_scores(
     chunks: list[Chunk], scoring: _Scoring, params: Params, tests: list[list[Dataset]]
 ) -> dict[str, Array]:
-    if tests[0][0].posterior is not None:
-        scoring = replace(scoring, posterior=True)
-        tests = [[replace(t, X=np.c_[t.X, t.posterior]) for t in own] for own in tests]
     stack = Stack.of(chunks, tests, "test", padded_rows(chunks[0].group)[1])
-    scores = call_once_compiled(_scores, scoring, params, stack)
+    scores = _scores(scoring, params, stack)
     return {k if k == "excess_error" else f"test_{k}": v for k, v in scores.items()}
 
 

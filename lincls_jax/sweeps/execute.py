@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from lincls_jax.rows.threads import in_parallel
+from lincls_jax.backend.threads import in_parallel
 from lincls_jax.sweeps.engine import Part, compute
 from lincls_jax.sweeps.grid import forget_rows
 from lincls_jax.sweeps.layout import Chunk, chunks_of, chunks_per_call, n_threads

@@ -13,7 +13,7 @@ from jax.tree import static
 from lincls_jax.aliases import Array
 from lincls_jax.data import Dataset
 from lincls_jax.rows import Rows
-from lincls_jax.rows.placement import default_devices
+from lincls_jax.backend.devices import default_devices
 from lincls_jax.sweeps.layout import Chunk
 
 # Results whose leaves start with the axes (samples, settings), one chunk's samples after another's:
@@ -58,12 +58,6 @@ class Stack:
             chunk = jax.shard_map(chunk, mesh=self.mesh, **specs)
         return chunk(self.rows, *per_run)
 
-    def locate(self, sample: int) -> tuple[Rows, int]:
-        """The rows of a sample's chunk, moved to the first device, and its place among them."""
-        chunk, place = divmod(sample, len(self.rows.y) // self.mesh.size)
-        own = jax.tree.map(lambda a: a.addressable_data(chunk), self.rows)
-        return jax.device_put(own, self.mesh.devices[0]), place
-
     def _mapped(self, f: Callable[..., Any], *args: Any) -> Any:
         """`vmap`, except that a batch of one stays unbatched, which XLA compiles better."""
         if len(jax.tree.leaves(args)[0]) == 1:
@@ -75,14 +69,14 @@ def _placed(role: str, size: int, chunk: Chunk, datasets: list[Dataset], device:
     key = chunk.group.samples, chunk.samples, chunk.shape.samples, size
     held = {at: rows for (at, r), (k, rows) in _resident.copy().items() if (r, k) == (role, key)}
     _resident.pop((device, role), None)
-    rows = held.get(device) or next(iter(held.values()), None) or _padded(chunk, datasets, size)
+    rows = held.get(device) or next(iter(held.values()), None) or _padded(role, chunk, datasets, size)
     rows = jax.device_put(rows, device)
     _resident[device, role] = key, rows
     return rows
 
 
-def _padded(chunk: Chunk, datasets: list[Dataset], size: int) -> Rows:
-    each = [Rows.padded(data.X, data.y, np.ones(len(data.y)), size) for data in datasets]
+def _padded(role: str, chunk: Chunk, datasets: list[Dataset], size: int) -> Rows:
+    each = [Rows.padded(d.X, d.y, np.ones(len(d.y)), size, d.posterior if role == "test" else None) for d in datasets]
     each += each[-1:] * (chunk.shape.samples - len(each))
     return jax.tree.map(lambda *a: np.stack(a) if len(a) > 1 else a[0][None], *each)
 

@@ -16,9 +16,9 @@ from lincls_jax.data import Dataset
 from lincls_jax.errors import InputError
 from lincls_jax.fitting import names
 from lincls_jax.fitting.problem import Problem, starting_point
-from lincls_jax.fitting.screening import screen
+from lincls_jax.fitting.model_checks import check_model
 from lincls_jax.models import Model
-from lincls_jax.rows.portable import flat
+from lincls_jax.backend.arrays import flat
 from lincls_jax.sweeps.axes import combinations, n_combinations
 from lincls_jax.sweeps.config import Config
 from lincls_jax.sweeps.custom import find_model
@@ -127,7 +127,7 @@ def _model(name: str | Model, samples: Samples) -> Model:
     sizes = tuple((samples.whole(0).X.max(0) + 1).astype(int).tolist()) if samples.coded else ()
     model = names.make_model(name, len(train.classes), sizes)
     if isinstance(name, Model):
-        screen(model, len(train.features), len(train.classes))
+        check_model(model, len(train.features), len(train.classes))
     if name == "multinomial_nb" and min(train.X.min(), samples.whole(0).X.min()) < 0:
         raise InputError("model: multinomial_nb needs counts, and this data has negative values.")
     return model

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from lincls_jax.fitting.names import MODEL_NAMES
-from lincls_jax.rows.placement import default_devices
+from lincls_jax.backend.devices import default_devices
 from lincls_jax.sweeps import custom
 from lincls_jax.sweeps.plan import Plan
 

@@ -9,11 +9,14 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.fitting.core import over_rows
-from lincls_jax.inference.curvature import LARGEST_HESSIAN, examine, verdict
+from lincls_jax.data import Dataset
+from lincls_jax.fitting.certify import Referee
+from lincls_jax.penalties import Ridge
 from lincls_jax.models import Model
 from lincls_jax.rows import Rows
-from lincls_jax.rows.portable import flat, shaped
-from lincls_jax.rows.threads import call_once_compiled, kernel
+from lincls_jax.backend.arrays import flat
+from lincls_jax.backend.arrays import shaped
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.solvers import Status
 from lincls_jax.solvers.loop import run
 from lincls_jax.sweeps.grid import Grid, Stack
@@ -22,17 +25,22 @@ from lincls_jax.sweeps.layout import Chunk
 from lincls_jax.sweeps.options import seeded_solver
 
 
-def iterate(chunks: list[Chunk], stack: Stack) -> Grid:
+def iterate(chunks: list[Chunk], stack: Stack, datasets: list[list[Dataset]]) -> Grid:
     group, config = chunks[0].group, chunks[0].group.samples.config
     values = {k: np.vstack([chunk.setting(k) for chunk in chunks]) for k in ("seed", *group.axes)}
     starts = _starts(group, values.pop("start"), values["seed"])
     fixed = tuple(group.fixed.items())
     recipe = _Recipe(group.model, group.solver, fixed, config.steps, config.trace.params)
     record = None if config.n_recorded == config.steps + 1 else config.recorded
-    grid = call_once_compiled(_runs, recipe, stack, starts, values, config.tol or None, record)
+    grid = _runs(recipe, stack, starts, values, config.tol or None, record)
     free, status = jax.device_get((grid.pop("free"), grid["column"]["status"]))
-    if group.model.smooth and group.n_params <= LARGEST_HESSIAN:
-        grid["column"]["status"] = _confirmed(group.model, stack, values["l2"], free, status)
+    grid["column"]["status"] = status = status.copy()
+    for c, own in enumerate(datasets):
+        for i, data in enumerate(own, c * chunks[0].shape.samples):
+            referee = Referee(group.problem(data))
+            for j, l2 in enumerate(values["l2"][i].tolist()):
+                params = None if group.model.concave else jax.tree.map(itemgetter((i, j)), free)
+                status[i, j] = referee.of_run(Ridge(l2), Status(status[i, j]), params).status
     return grid
 
 
@@ -60,7 +68,7 @@ class _Recipe:
     keep_path: bool
 
 
-@kernel
+@Kernel
 def _runs(
     recipe: _Recipe,
     stack: Stack,
@@ -85,32 +93,3 @@ def _runs(
         }
 
     return stack.map(one, starts, values)
-
-
-def _confirmed(
-    model: Model, stack: Stack, l2: np.ndarray, free: Params, status: np.ndarray
-) -> np.ndarray:
-    """Check each run that stopped on a small gradient. For a concave model, once for each sample."""
-    status, known = status.copy(), dict[Any, int]()
-    for i, j in np.argwhere(status == Status.CONVERGED).tolist():
-        if model.concave and l2[i, j] > 0:
-            continue
-        key = i if model.concave else (i, j)
-        if key not in known:
-            args = model, *stack.locate(i), l2[i, j], jax.tree.map(itemgetter((i, j)), free)
-            # The first look is usually enough, and compiles in a third of the time.
-            known[key] = int(call_once_compiled(_first_look, *args))
-            if known[key] != Status.CONVERGED:
-                known[key] = int(call_once_compiled(_verdict, *args))
-        status[i, j] = known[key]
-    return status
-
-
-@jax.jit
-def _first_look(model: Model, rows: Rows, i: Scalar, l2: Scalar, free: Params) -> Scalar:
-    return examine(over_rows(model, jax.tree.map(lambda a: a[i], rows), l2), free).status
-
-
-@jax.jit
-def _verdict(model: Model, rows: Rows, i: Scalar, l2: Scalar, free: Params) -> Scalar:
-    return verdict(over_rows(model, jax.tree.map(lambda a: a[i], rows), l2), free)

@@ -12,9 +12,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from lincls_jax.rows.blocks import block_rows, padded_size, power_of_two
-from lincls_jax.rows.placement import default_devices
-from lincls_jax.rows.threads import n_workers
+from lincls_jax.rows.block import block_rows
+from lincls_jax.rows.block import padded_size
+from lincls_jax.rows.block import power_of_two
+from lincls_jax.backend.devices import default_devices
+from lincls_jax.backend.threads import n_cores
 from lincls_jax.sweeps.groups import Group
 
 _BLOCK = 256  # Rows. On a CPU, a chunk's scores for one block should stay in cache.
@@ -86,7 +88,7 @@ def chunks_per_call(group: Group) -> int:
 
 def n_threads() -> int:
     """One if there are several devices: two fits' exchanges between them could interleave, and hang."""
-    return n_workers() if jax.local_device_count() == 1 else 1
+    return n_cores() if jax.local_device_count() == 1 and not _accelerator_bytes() else 1
 
 
 def shape_of(group: Group) -> Shape:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from lincls_jax.data import Dataset
-from lincls_jax.fitting.closed import SingularCovarianceError, fit_closed_form, gather
+from lincls_jax.fitting.closed_form import SingularCovarianceError, fit_closed_form, gather
 from lincls_jax.fitting.path import fit_path
 from lincls_jax.fitting.problem import Fit
 from lincls_jax.solvers import Status

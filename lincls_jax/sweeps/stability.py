@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.fitting.auto import fit_auto
+from lincls_jax.fitting.fit import fit
+from lincls_jax.penalties import Ridge
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.named import padded_rows
 from lincls_jax.models import Model
 from lincls_jax.rows import Rows
-from lincls_jax.rows.threads import call_once_compiled
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.solvers import Status
 from lincls_jax.sweeps.groups import Group
 from lincls_jax.sweeps.result import PLAIN_ASCENT
@@ -37,18 +38,18 @@ def _limits(group: Group, l2: float) -> dict[str, float]:
     problem = group.problem(group.samples.make(*group.samples.keys[0]).train)
     rows = padded_rows(problem)
     at_start, at_optimum = _limit(group.model, rows, l2, group.start), np.nan
-    fit = fit_auto(problem, l2) if np.isfinite(at_start) else None
-    if fit and fit.status == Status.CONVERGED and fit.optimum:
-        at_optimum = _limit(group.model, rows, l2, fit.optimum.free_in_user_units)
+    best = fit(problem, Ridge(l2)) if np.isfinite(at_start) else None
+    if best and best.status == Status.CONVERGED and best.optimum:
+        at_optimum = _limit(group.model, rows, l2, best.optimum.free)
     return {"at_start": at_start, "at_optimum": at_optimum}
 
 
 def _limit(model: Model, rows: Rows, l2: float, free: Params) -> float:
-    hessian = np.asarray(call_once_compiled(_hessian, model, rows, l2, free))
+    hessian = np.asarray(_hessian(model, rows, l2, free))
     largest = np.linalg.eigvalsh(-hessian)[-1] if np.isfinite(hessian).all() else np.nan
     return 2 / largest if largest > 0 else np.nan
 
 
-@jax.jit
+@Kernel
 def _hessian(model: Model, rows: Rows, l2: Scalar, free: Params) -> Array:
     return over_rows(model, rows, l2).hessian(free)

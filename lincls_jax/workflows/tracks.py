@@ -8,7 +8,7 @@ import numpy as np
 
 from lincls_jax.aliases import Array
 from lincls_jax.fitting.names import make_model
-from lincls_jax.fitting.scores import best_class
+from lincls_jax.fitting.predict import best_class
 from lincls_jax.models import Model
 from lincls_jax.report.slider import Track
 from lincls_jax.rows import Linear

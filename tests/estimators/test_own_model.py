@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import lincls_jax as lc
-from lincls_jax.rows.portable import flat
+from lincls_jax.backend.arrays import flat
 
 exam = lc.data.exam_scores()
 X, y = exam.X, exam.y

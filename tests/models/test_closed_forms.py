@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import lincls_jax as lc
 from lincls_jax import models
-from lincls_jax.rows.portable import flat
+from lincls_jax.backend.arrays import flat
 from lincls_jax.solvers.loop import run
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import lincls_jax as lc
-from lincls_jax.rows.placement import place
+from lincls_jax.rows.sources import place
 
 plain = jax.default_backend() == "cpu" and jax.device_count() == 1
 on_devices = pytest.mark.skipif(

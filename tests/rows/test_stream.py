@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lincls_jax as lc
-from lincls_jax.rows.blocks import Products, aligned
+from lincls_jax.rows.block import Products
+from lincls_jax.backend.arrays import aligned
 from lincls_jax.rows.stream import Stream
 
 pytestmark = pytest.mark.usefixtures("x64")

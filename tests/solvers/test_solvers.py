@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import lincls_jax as lc
-from lincls_jax.rows.portable import flat
+from lincls_jax.backend.arrays import flat
 from lincls_jax.solvers.optax_optimizer import optimizers
 
 pytestmark = pytest.mark.usefixtures("x64")

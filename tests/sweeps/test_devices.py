@@ -130,7 +130,7 @@ def one_cpu():
 def small_card(one_cpu, monkeypatch):
     """The sizes that one accelerator of 64 MiB would get."""
     monkeypatch.setattr(layout, "_accelerator_bytes", lambda: 2**26 // 16)
-    monkeypatch.setattr(layout, "n_workers", lambda: 1)
+    monkeypatch.setattr(layout, "n_cores", lambda: 1)
     return 2**26
 
 

@@ -1,0 +1,162 @@
+"""The objective as `auto` sees it: a function of one NumPy vector θ, in preconditioned coordinates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from lincls_jax.aliases import Params
+from lincls_jax.backend.arrays import flat, larger, shaped
+from lincls_jax.backend.compiler import Kernel
+from lincls_jax.fitting.auto.precondition import Preconditioner
+from lincls_jax.fitting.problem import Problem, Separation
+from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
+from lincls_jax.rows import linear
+from lincls_jax.rows.objective import block_shape, flat_hessian, penalty_at, sums_of
+from lincls_jax.rows.sources.source import Source
+from lincls_jax.rows.standardize import times
+
+
+class Point(NamedTuple):
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray
+    hessian: Any = None
+
+
+class Limits(NamedTuple):
+    """The user's `max_iter` and `tol`. None leaves each to us."""
+
+    steps: int | None = None
+    tol: float | None = None
+
+
+class End(NamedTuple):
+    """Where a method stopped."""
+
+    theta: np.ndarray
+    value: float
+    steps: int
+    last: Point  # The last point that was evaluated. θ may be one small step beyond it.
+    at_maximum: bool
+    separation: Separation | None = None  # If the method itself found one.
+
+
+@dataclass(frozen=True)
+class FlatObjective:
+    """(Σ wᵢ log pᵢ − penalty) / Σ wᵢ. A unit penalty holds a column that is left out at zero."""
+
+    problem: Problem
+    preconditioner: Preconditioner
+    penalty: Ridge
+    rows: Source
+
+    @staticmethod
+    def of(problem: Problem, preconditioner: Preconditioner, penalty: Ridge) -> "FlatObjective":
+        rows = problem.rows.in_basis(preconditioner.basis)
+        return FlatObjective(problem, preconditioner, penalty, rows)
+
+    def under(self, penalty: Ridge) -> "FlatObjective":
+        return replace(self, penalty=penalty)
+
+    @property
+    def start(self) -> np.ndarray:
+        return flat(self.problem.start)
+
+    def params(self, theta: np.ndarray) -> Params:
+        return shaped(theta, self.problem.start)
+
+    def in_user_units(self, theta: np.ndarray) -> Params:
+        """The free parameters on the original columns."""
+        return self.preconditioner.to_user(self.params(theta))
+
+    def from_user(self, free: Params) -> np.ndarray:
+        return flat(self.preconditioner.from_user(free))
+
+    def at(self, theta: np.ndarray, hessian: bool = False) -> Point:
+        model, params, total = self.problem.model, self.params(theta), self.problem.total_weight
+        f = sums_of(model).with_hessian if hessian else sums_of(model).value_and_grad
+        value, gradient, *rest = self.rows.reduce(
+            f, model, params, **block_shape(model, params, hessian)
+        )
+        gradient = flat(gradient)
+        if self._is_penalized:
+            cost, slope = self.penalty_and_slope(theta)
+            value, gradient = value - cost, gradient - slope
+            rest = [matrix - self.penalty_hessian(theta) for matrix in rest]
+        return Point(theta, float(value) / total, gradient / total, *[a / total for a in rest])
+
+    def hvp(self, theta: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        """For a linear score."""
+        model, params = self.problem.model, self.params(theta)
+        how = block_shape(model, params)
+        summed = self.rows.reduce(linear.hvp, model, params, self.params(vector), **how)
+        return (flat(summed) - self.penalty_and_slope(vector)[1]) / self.problem.total_weight
+
+    def largest_move(self, step: np.ndarray) -> float:
+        """The most that a step changes any row's score, or any extra parameter."""
+        if not self.problem.model.is_linear:
+            return np.inf
+        moved = self.rows.reduce(linear.largest_score, self.params(step), combine=larger)
+        return float(np.max(abs(step[self.coef.stop :]), initial=moved))
+
+    def penalty_and_slope(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        slope = np.zeros(len(theta))
+        if not self._is_penalized:
+            return 0.0, slope
+        if not self.problem.model.is_linear:
+            return _own_penalty.fetch(self.problem.model, self.penalty, self.params(theta))
+        slope[self.coef] = times(self.precision, theta[self.coef].reshape(self._p, -1)).ravel()
+        return theta @ slope / 2, slope
+
+    def penalty_hessian(self, theta: np.ndarray) -> np.ndarray:
+        matrix = np.zeros((len(theta), len(theta)))
+        if not self._is_penalized:
+            return matrix
+        if not self.problem.model.is_linear:
+            return _own_penalty_hessian.fetch(self.problem.model, self.penalty, self.params(theta))
+        m, part = self.problem.start.n_scores, matrix[self.coef, self.coef]
+        if self.precision.ndim == 1:
+            np.fill_diagonal(part, self.precision.repeat(m))
+        else:
+            part[:] = np.kron(self.precision, np.eye(m))
+        return matrix
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The penalty's Hessian for one score's coefficients: a matrix, or its diagonal."""
+        assert self.preconditioner.basis is not None
+        (_, scale, mix), dead = self.preconditioner.basis, self.preconditioner.dead
+        root = np.sqrt(self.penalty.strengths) * scale
+        if mix is None:
+            return root**2 + dead
+        return (root[:, None] * mix).T @ (root[:, None] * mix) + np.diag(dead)
+
+    @cached_property
+    def coef(self) -> slice:
+        """Where a linear score's coefficients lie in θ."""
+        intercept, coef, _ = self.problem.start
+        first = 0 if intercept is None else intercept.size
+        return slice(first, first + coef.size)
+
+    @property
+    def _p(self) -> int:
+        return len(self.problem.features)
+
+    @cached_property
+    def _is_penalized(self) -> bool:
+        return bool(self.precision.any() if self.problem.model.is_linear else self.penalty.l2)
+
+
+@Kernel
+def _own_penalty(model: Model, penalty: Ridge, free: Params) -> Any:
+    value, slope = jax.value_and_grad(penalty_at, 2)(model, penalty, free)
+    return value, flat(slope)
+
+
+@Kernel
+def _own_penalty_hessian(model: Model, penalty: Ridge, free: Params) -> Any:
+    return flat_hessian(lambda free: penalty_at(model, penalty, free), free)

@@ -1,0 +1,104 @@
+"""Which method finds the optimum. It follows from the problem's size and values, never its storage."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from lincls_jax.fitting.auto import precondition
+from lincls_jax.fitting.auto.hessian_free import hessian_free
+from lincls_jax.fitting.auto.newton import newton, off_saddle
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
+from lincls_jax.fitting.auto.precondition import Preconditioner
+from lincls_jax.fitting.auto.subsampled import subsample_size, subsampled
+from lincls_jax.fitting.curvature import COLLINEAR, LARGEST_HESSIAN, curvature
+from lincls_jax.fitting.problem import Problem
+from lincls_jax.fitting.separation import from_drift, separating_columns
+from lincls_jax.penalties import Ridge
+from lincls_jax.rows.standardize import times
+
+Route = Literal["newton", "subsampled", "hessian_free"]
+
+# Past either of these, a Hessian costs about as much as a whole fit without one.
+MANY_PARAMETERS, MANY_SCORES = 1000, 10
+FEW_ROWS = 10  # For each parameter.
+TRIAL_STEPS = 200  # Of a Hessian-free fit, before a Hessian is formed after all.
+
+
+def choose(problem: Problem, penalty: Ridge) -> Route:
+    model, n, size = problem.model, problem.n_rows, problem.n_params
+    if size > LARGEST_HESSIAN:
+        return "hessian_free"
+    if not model.is_linear:
+        return "newton"
+    # Without a penalty, only a Hessian tells which coefficients have an estimate. If the rows are
+    # few and plainly separated, as word counts are, hardly any has.
+    if model.concave and penalty.l2 > 0:
+        if size > MANY_PARAMETERS or problem.start.n_scores > MANY_SCORES:
+            return "hessian_free"
+    elif MANY_PARAMETERS < size > n / FEW_ROWS and penalty.l2 == 0:
+        if n <= len(problem.features) or separating_columns(problem):
+            return "hessian_free"
+    return "subsampled" if n > 3 * subsample_size(problem) else "newton"
+
+
+@np.errstate(all="ignore")  # A trial point may overflow. Every result is checked.
+def maximize(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObjective, End, Route]:
+    """Precondition, start and solve. On any doubt, a quick method gives way to Newton's on all rows."""
+    route = choose(problem, penalty)
+    if route == "hessian_free":
+        objective = FlatObjective.of(problem, _for_hessian_free(problem, penalty), penalty)
+        if penalty.l2 == 0 and problem.model.is_linear and problem.model.smooth:
+            return objective, from_drift(objective, limits), route
+        final = problem.n_params > LARGEST_HESSIAN
+        end = hessian_free(objective, objective.start, limits if final else _trial(limits))
+        if final or end.steps == limits.steps or _is_proved(objective, end, limits):
+            return objective, end, route
+        route = "subsampled" if problem.n_rows > 3 * subsample_size(problem) else "newton"
+    for preconditioner, careful in _preconditioners(problem, penalty):
+        objective = FlatObjective.of(problem, preconditioner, penalty)
+        if route == "subsampled" and (quick := subsampled(objective, limits)):
+            return objective, quick, route
+        here = objective.at(objective.start, hessian=True)
+        # At the start all rows have one curvature, so this Hessian shows the columns' own collinearity.
+        if careful or curvature(here.hessian).inflation < COLLINEAR:
+            break
+    return objective, off_saddle(objective, newton(objective, here, limits), limits), "newton"
+
+
+def _preconditioners(problem: Problem, penalty: Ridge) -> Iterator[tuple[Preconditioner, bool]]:
+    """The cheap one first. Each comes with whether it is the last word."""
+    rough = precondition.by_medians(problem, penalty)
+    if not problem.model.is_linear:
+        yield rough, True
+        return
+    if rough.is_trustworthy and problem.model.concave:
+        yield rough, False
+    yield precondition.by_factorising(problem, penalty), True
+
+
+def _for_hessian_free(problem: Problem, penalty: Ridge) -> Preconditioner:
+    """With many classes, decorrelating the columns costs only a few passes, and saves many."""
+    if not problem.model.is_linear:
+        return Preconditioner()
+    if penalty.l2 > 0 and len(problem.features) <= min(25 * problem.start.n_scores, 1000):
+        return precondition.by_factorising(problem, penalty, whiten=1 / len(problem.classes))
+    return precondition.by_moments(problem, penalty)
+
+
+def _trial(limits: Limits) -> Limits:
+    return limits._replace(steps=min(limits.steps or TRIAL_STEPS, TRIAL_STEPS))
+
+
+def _is_proved(objective: FlatObjective, end: End, limits: Limits) -> bool:
+    """A small gradient can hide the difference of two columns that are nearly equal.
+
+    If they were decorrelated, it cannot. Otherwise the penalty bounds what is left to gain, since it
+    gives every direction some curvature.
+    """
+    if not end.at_maximum or limits.tol is not None or objective.precision.ndim == 2:
+        return end.at_maximum
+    slopes = objective.params(end.last.gradient).coef
+    with np.errstate(divide="ignore"):
+        gain = objective.problem.total_weight * times(1 / objective.precision, slopes**2).sum() / 2
+    return bool(gain < 1e-10)

@@ -1,0 +1,161 @@
+"""Subsampled Newton: fit a few rows, and let their Hessian precondition L-BFGS on all of them.
+
+Rows that have a unique maximum still have one when more are added. So a subsample that finds one
+also rules out separation and redundant columns. Convergence is judged on every row.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lincls_jax.data.matrices import Matrix, column_blocks, lazily, take
+from lincls_jax.fitting.auto.lbfgs import Guess, lbfgs
+from lincls_jax.fitting.auto.newton import MANY_PARAMETERS, ROUGH, newton
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
+from lincls_jax.fitting.curvature import COLLINEAR, Curvature, curvature
+from lincls_jax.fitting.problem import Problem
+
+# Past either of these, an exact last step costs too much, and we stop at a gap of about 1e-12.
+EXACT_CELLS, EXACT_WORK = 2e7, 1e9  # Rows × columns, and rows × parameters².
+MOST_STEPS = 40  # On the subsample, and then on all rows. More would show that it misled us.
+ENOUGH_FLAGGED = 40  # Rows in which a flag must be set, to say something of its coefficient.
+
+
+def subsample_size(problem: Problem) -> int:
+    """Eight rows a parameter are rarely separable. More are taken while their Hessian is cheap."""
+    cheap = min(problem.n_rows // 16, 10**9 // problem.n_params**2, 15_000)
+    return max(1000, 8 * problem.n_params, cheap)
+
+
+def subsampled(objective: FlatObjective, limits: Limits) -> End | None:
+    """None on any doubt."""
+    size = subsample_size(objective.problem)
+    for rows in size, 4 * size:
+        if 3 * rows < objective.problem.n_rows and (pilot := _pilot(objective, rows)):
+            return _on_all_rows(objective, *pilot, limits)
+    return None
+
+
+def _pilot(objective: FlatObjective, size: int) -> tuple[End, Curvature, Guess] | None:
+    """The fit of about `size` rows, its curvature, and a guess at all rows'. None unless it is clear."""
+    problem, few = objective.problem, _subsample(objective, size)
+    here = few.at(few.start, hessian=True)
+    if problem.model.concave and not curvature(here.hessian).inflation < COLLINEAR:
+        return None
+    end = newton(few, here, Limits(MOST_STEPS), ROUGH)
+    if not (end.at_maximum and (factor := curvature(end.last.hessian)).inflation < COLLINEAR):
+        return None
+    # Correlations between pairs miss a dependency that is spread over many columns.
+    if factor.inflation < 1000 and (diagonal := _diagonal_guess(few.problem, end.last.hessian)):
+        return end, factor, diagonal
+    # Each step on all rows gains a factor of √(rows / parameters), so one more Hessian repays itself.
+    if 2 * size < 30 * problem.n_params < problem.n_rows / 4:
+        here = _subsample(objective, 30 * problem.n_params).at(end.theta, hessian=True)
+        if (better := curvature(here.hessian)).definite:
+            factor, end = better, end._replace(theta=end.theta + better.newton_step(here.gradient))
+    return end, factor, factor.newton_step
+
+
+def _on_all_rows(
+    objective: FlatObjective, pilot: End, factor: Curvature, guess: Guess, limits: Limits
+) -> End | None:
+    problem, most = objective.problem, min(limits.steps or MOST_STEPS, MOST_STEPS)
+    n, cells = problem.n_rows, problem.n_rows * len(problem.features)
+    exact = cells <= EXACT_CELLS and n * problem.n_params**2 <= EXACT_WORK
+    exact = exact or not problem.model.concave
+    tol = limits.tol or (5e-5 if exact else 1e-5) * min(1, abs(2 * pilot.value) ** 0.5)
+
+    def is_done(here: Point, step: np.ndarray) -> bool:
+        if limits.tol is not None:
+            return bool(np.linalg.norm(here.gradient) < limits.tol)
+        # Newton's decrement; but also the plain sizes, in case the Hessian overstates the curvature.
+        sizes = factor.whitener @ here.gradient, here.gradient / 10
+        return bool(max(map(np.linalg.norm, sizes)) < tol and abs(step).max() < 20 * tol)
+
+    here, step, steps, arrived = lbfgs(objective.at, objective.at(pilot.theta), guess, is_done, most)
+    if steps == limits.steps and not arrived:
+        return End(here.theta, here.value, steps, here, False)
+    if not arrived:
+        return None
+    if not exact:
+        return End(here.theta + step, here.value + here.gradient @ step / 2, steps, here, True)
+    rest = limits._replace(steps=limits.steps and max(limits.steps - steps, 1))
+    end = newton(objective, objective.at(here.theta + step, hessian=True), rest)
+    return end._replace(steps=steps + end.steps)
+
+
+def _diagonal_guess(few: Problem, hessian: np.ndarray) -> Guess | None:
+    """(−H)⁻¹ for uncorrelated columns, if the subsample's H allows that they are.
+
+    Sampling gives each correlation a variance of about 1/n. If that is all there is, ignoring them
+    is the better estimate. The first parameter is an intercept, which takes up the columns' means.
+    """
+    if not (few.fit_intercept and MANY_PARAMETERS <= len(hessian) == len(few.features) + 1):
+        return None
+    means, p = hessian[0, 1:] / hessian[0, 0], len(hessian) - 1
+    centred = hessian[1:, 1:] - np.outer(means, hessian[0, 1:])
+    inverse = -1 / centred.diagonal()
+    squares = centred**2 * np.outer(inverse, inverse)
+    np.fill_diagonal(squares, 0)
+    if not (squares.sum() < 2 * p * (p - 1) / few.n_rows and squares.max() < 0.1):
+        return None
+
+    def guess(gradient: np.ndarray) -> np.ndarray:
+        coef = inverse * (gradient[1:] - means * gradient[0])
+        return np.concatenate([[-gradient[0] / hessian[0, 0] - means @ coef], coef])
+
+    return guess
+
+
+def _subsample(objective: FlatObjective, size: int) -> FlatObjective:
+    """About `size` evenly spaced rows, with extra ones of rare classes and rare flags."""
+    problem, preconditioner = objective.problem, objective.preconditioner
+    assert preconditioner.basis is not None
+    counts, usual = np.bincount(problem.y), preconditioner.basis.center
+    own = max(len(problem.y), 1)
+    size = -(-size * own // problem.n_rows)  # This process's share.
+    quotas = np.maximum(size * counts // own, size // (2 * len(counts) or 1) + 1)
+    strata = [
+        _spaced(problem, np.flatnonzero(problem.y == k), quotas[k]) for k in np.flatnonzero(counts)
+    ]
+    rows, weight = map(np.concatenate, zip((np.zeros(0, int), []), *strata, strict=True))
+    X = take(problem.X, rows)
+    seen = sum(((block != usual).sum(0) for block in lazily(X).read()), 0 * usual)
+    rare = np.flatnonzero(problem.hosts.sum(seen) < ENOUGH_FLAGGED)
+    if len(rows) and len(rare := rare[preconditioner.basis.scale[rare] > 0]):
+        members = [each for each in _unusual_rows(problem.X, rare, usual) if len(each)]
+        flagged = [_spaced(problem, each, 2 * ENOUGH_FLAGGED) for each in members]
+        plain, total = ~np.isin(rows, np.concatenate([[-1], *members])), weight.sum()
+        rows, weight = map(np.concatenate, zip((rows[plain], weight[plain]), *flagged, strict=True))
+        X, weight = take(problem.X, rows), weight * (total / weight.sum())
+    few = replace(problem, X=X, y=problem.y[rows], weight=weight)
+    return FlatObjective.of(few, preconditioner, objective.penalty)
+
+
+def _spaced(problem: Problem, members: np.ndarray, quota: int) -> tuple[np.ndarray, np.ndarray]:
+    """Some of these rows, weighted to stand for them all."""
+    count = min(quota, len(members))
+    if problem.weight is None:
+        return members[np.arange(count) * len(members) // count], np.full(
+            count, len(members) / count
+        )
+    weight = problem.weight[members]
+    if count == len(members):
+        return members, weight
+    # Heavy rows are picked more often, but no row less than half as often as without weights.
+    chance = weight + weight.mean()
+    ends = np.cumsum(chance)
+    picked = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    share = weight[picked] / chance[picked]
+    return members[picked], share * (weight.sum() / share.sum())
+
+
+def _unusual_rows(X: Matrix, columns: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
+    """For each of these columns, the rows that do not hold its usual value."""
+    found = [
+        np.argwhere(block != usual[columns]) + np.array([place.start, 0])
+        for place, block in column_blocks(X, columns)
+    ]
+    rows, which = np.concatenate(found).T
+    ends = np.cumsum(np.bincount(which, minlength=len(columns)))
+    return np.split(rows[np.argsort(which, kind="stable")], ends[:-1])

@@ -1,0 +1,72 @@
+"""Firth's penalised likelihood, ℓ(θ) + ½ log det(−H(θ)), whose maximum is always finite."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import flat
+from lincls_jax.errors import option
+from lincls_jax.fitting.auto.lbfgs import lbfgs
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
+from lincls_jax.fitting.auto.precondition import by_factorising
+from lincls_jax.fitting.curvature import LARGEST_HESSIAN, curvature
+from lincls_jax.fitting.problem import Problem, require_room
+from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
+from lincls_jax.rows import Linear, Rows, linear
+from lincls_jax.rows.block import portable
+from lincls_jax.rows.per_row import per_row
+
+MOST_STEPS = 1000
+ROUND = 10  # Steps of L-BFGS, after which the likelihood's Hessian there preconditions the next.
+TOL = 1e-11  # Of Newton's decrement.
+
+
+def maximize_firth(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObjective, End, float]:
+    """The objective without Firth's term, where it ended, and the value with that term."""
+    way_out = "Set " + option("l2", above=0) + " instead."
+    require_room("Firth's penalty", problem.n_params, LARGEST_HESSIAN, way_out)
+    objective = FlatObjective.of(problem, by_factorising(problem, penalty), penalty)
+    at, most = partial(_at, objective), limits.steps or MOST_STEPS
+    here, steps, taken, arrived = at(objective.start), 0, 1, False
+    while taken:  # The last round only confirms, by the point's own Hessian.
+        factor = curvature(here.hessian)
+
+        def is_done(point: Point, step: np.ndarray, whitener: Array = factor.whitener) -> bool:
+            if limits.tol is not None:
+                return bool(np.linalg.norm(point.gradient) < limits.tol)
+            return bool(np.linalg.norm(whitener @ point.gradient) < TOL)
+
+        here, _, taken, arrived = lbfgs(at, here, factor.newton_step, is_done, min(ROUND, most - steps))
+        steps += taken
+    plain = objective.at(here.theta, hessian=True)
+    return objective, End(plain.theta, plain.value, steps, plain, arrived), here.value
+
+
+def _at(objective: FlatObjective, theta: np.ndarray) -> Point:
+    """Per unit of weight. The point keeps the Hessian of the likelihood alone."""
+    problem, plain = objective.problem, objective.at(theta, hessian=True)
+    whitener, _, definite = curvature(plain.hessian)
+    if not definite:
+        return plain._replace(value=np.nan)  # A line search then backs off.
+    # d log det A = tr(A⁻¹ dA), which is a sum over rows once A⁻¹ is known.
+    params, total = objective.params(theta), problem.total_weight
+    given = problem.model, params, whitener.T @ whitener / total
+    slope = objective.rows.reduce(_half_trace_gradient, *given, **linear.hessian_blocks(params))
+    return plain._replace(
+        value=plain.value - np.log(whitener.diagonal()).sum() / total,
+        gradient=plain.gradient + flat(slope) / total,
+    )
+
+
+@portable()
+def _half_trace_gradient(block: Rows, model: Model, params: Linear, inverse: Array) -> Linear:
+    z, Q = linear.score(params, block.X), linear.score_covariances(block, params, inverse)
+    slopes = per_row(_of_row, model, z, block.y, Q, size=params.n_scores**2)
+    return linear.pulled_back(block, params, slopes)
+
+
+def _of_row(model: Model, z: Array, y: Scalar, Q: Array) -> Array:
+    return jax.grad(lambda z: -(Q * linear.row_curvature((model, None), z, y)[0]).sum() / 2)(z)

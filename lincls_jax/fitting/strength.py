@@ -1,0 +1,163 @@
+"""A ridge for the columns that separate the classes, whose strength the data choose.
+
+The strength maximises the log-likelihood of rows that were left out of the fit. With a Hessian, each
+row is left out in turn, by one Newton step (approximate leave-one-out). Without one, folds are.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import dot, namespace
+from lincls_jax.data.matrices import only
+from lincls_jax.fitting.auto import precondition
+from lincls_jax.fitting.auto.hessian_free import hessian_free
+from lincls_jax.fitting.auto.newton import EXACT, ROUGH, newton
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
+from lincls_jax.fitting.curvature import curvature
+from lincls_jax.fitting.problem import Problem, Separation
+from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
+from lincls_jax.rows import Linear, Rows, linear
+from lincls_jax.rows.block import portable
+from lincls_jax.rows.moments import column_moments
+from lincls_jax.rows.standardize import Basis, sum_of
+
+FOLDS = 5
+ENOUGH_HELD_OUT = 5000  # Rows, after which no further fold is fitted.
+GRID = 4.0  # The factor between strengths that are tried.
+MOST_GRID_STEPS = 12  # From a strength of 1, in either direction.
+
+
+def calibrated(
+    objective: FlatObjective, end: End, separation: Separation
+) -> tuple[FlatObjective, End, Separation]:
+    """The fit under the chosen ridge. Columns that have a finite estimate stay unpenalised."""
+    problem, with_hessian = objective.problem, end.last.hessian is not None
+    # With as many columns as rows, some are redundant by chance, and may not be in new rows.
+    if wide := with_hessian and len(problem.features) >= problem.n_rows:
+        redundant = [j for j, others in objective.preconditioner.left_out.items() if others]
+        separation = separation._replace(columns=(*separation.columns, *redundant))
+    # Sampling weights say how rows count against each other, and nothing of how many there are.
+    rows_per_weight = 1.0
+    if problem.has_sampling_weights:
+        rows_per_weight = problem.total_weight / problem.hosts.sum((problem.weight**2).sum())  # type: ignore[operator]
+    factors = np.zeros(len(problem.features))
+    factors[list(separation.columns)] = _squared_scales(problem)[list(separation.columns)]
+    unit = Ridge(1.0, factors / rows_per_weight)
+    if wide:
+        objective = FlatObjective.of(problem, precondition.by_factorising(problem, unit), unit)
+    held_out = _LeaveOneOut(objective) if with_hessian else _Folds(problem, unit)
+
+    def criterion(l2: float) -> float:
+        # If every row that is left out is predicted perfectly, the best strength would be 0. This
+        # prior allows for half an error not yet seen, as Jeffreys's does for a proportion.
+        return rows_per_weight * held_out(replace(unit, l2=l2)) - np.log1p(1 / l2) / 2
+
+    penalty = replace(unit, l2=_best_strength(criterion))
+    objective, final = held_out.fit(penalty)
+    return objective, final._replace(steps=end.steps + final.steps), separation._replace(ridge=penalty.l2)
+
+
+def _squared_scales(problem: Problem) -> np.ndarray:
+    """Each column's variance; but a column that is mostly one value is measured where it differs.
+
+    A rare flag or word has a tiny variance, and would otherwise hardly be penalised.
+    """
+    few = problem.few_rows
+    basis = Basis(np.sort(few, axis=0)[len(few) // 2] * problem.fit_intercept, np.ones(few.shape[1]))
+    rows = problem.rows.in_basis(basis)
+    variance = problem.center_and_variance(column_moments(rows))[1]
+    differing = rows.reduce(_differing)[0] / problem.total_weight
+    return variance / np.clip(4 * differing, 1e-300, 1)
+
+
+@portable(products=True)
+def _differing(block: Rows) -> Array:
+    return sum_of(lambda x: 1.0 * (x != 0), block.X, block.weight[None])
+
+
+def _best_strength(criterion: Callable[[float], float]) -> float:
+    """Walk uphill along the grid, and then take the top of the parabola through the last three."""
+    values = {k: criterion(GRID**k) for k in (1, 0)}
+    k, way = (1, 1) if values[1] > values[0] or np.isnan(values[0]) else (0, -1)
+    while abs(k) < MOST_GRID_STEPS:
+        values[k + way] = criterion(GRID ** (k + way))
+        if not values[k + way] > values[k] + 1e-3:
+            below, best, above = values[k - 1], values[k], values[k + 1]
+            shift = (above - below) / (2 * (2 * best - below - above))
+            return float(GRID ** (k + (shift if abs(shift) <= 1 else 0)))
+        k += way
+    return GRID**k
+
+
+class _LeaveOneOut:
+    """Σ wᵢ log pᵢ, with each row predicted by the fit of the others. Each fit starts from the last."""
+
+    def __init__(self, objective: FlatObjective) -> None:
+        self._objective, self._theta = objective, objective.start
+
+    def __call__(self, penalty: Ridge) -> float:
+        objective, end = self.fit(penalty, ROUGH)
+        problem, params = objective.problem, objective.params(end.theta)
+        whitener = curvature(end.last.hessian).whitener
+        covariance = whitener.T @ whitener / problem.total_weight
+        most = np.inf if problem.has_sampling_weights else 1.0  # Of a count, only one copy goes.
+        given = problem.model, params, covariance, most
+        return float(objective.rows.reduce(_left_out, *given, **linear.hessian_blocks(params)))
+
+    def fit(self, penalty: Ridge, precision: float = EXACT) -> tuple[FlatObjective, End]:
+        objective = self._objective.under(penalty)
+        end = newton(objective, objective.at(self._theta, hessian=True), Limits(), precision)
+        self._theta = end.theta
+        return objective, end
+
+
+@portable()
+def _left_out(block: Rows, model: Model, params: Linear, covariance: Array, most: Scalar) -> Scalar:
+    """Without a row of weight w, its scores move by −(I + w Q D)⁻¹ w Q g, where Q is their covariance."""
+    z, m, xp = linear.score(params, block.X), params.n_scores, namespace(block)
+    D, (_, (g, _)) = linear.curvatures(model, params.extra, z, block.y)
+    Q = xp.minimum(block.weight, most)[:, None, None] * linear.score_covariances(block, params, covariance)
+    if m == 1:
+        move = Q.ravel() * g.ravel() / (1 + Q.ravel() * D[:, 0, 0])
+    else:
+        move = xp.linalg.solve(xp.eye(m)[None] + Q @ D[:, :m, :m], Q @ g[..., None])
+    return dot(block.weight, linear.slopes(model, params.extra, z - move.reshape(z.shape), block.y)[0])
+
+
+class _Folds:
+    """The same sum, with each row predicted by the fit of the other folds."""
+
+    def __init__(self, problem: Problem, unit: Ridge) -> None:
+        self._problem, rank = problem, np.empty(len(problem.y), int)
+        rank[np.argsort(problem.y, kind="stable")] = np.arange(len(rank))
+        count = min(FOLDS, -(-FOLDS * ENOUGH_HELD_OUT // problem.n_rows))
+        self._held = [rank % FOLDS == fold for fold in range(count)]
+        self._moments = precondition.by_moments(problem, Ridge())
+        self._fitted = [problem.start] * count
+
+    def __call__(self, penalty: Ridge) -> float:
+        total = weight = 0.0
+        for i, held in enumerate(self._held):
+            train = self._objective(_some_rows(self._problem, ~held), penalty)
+            end = hessian_free(train, train.from_user(self._fitted[i]), Limits(tol=1e-5))
+            self._fitted[i] = train.in_user_units(end.theta)
+            test = FlatObjective.of(_some_rows(self._problem, held), train.preconditioner, Ridge())
+            total += test.at(end.theta).value * test.problem.total_weight
+            weight += test.problem.total_weight
+        return total / weight * self._problem.total_weight
+
+    def fit(self, penalty: Ridge) -> tuple[FlatObjective, End]:
+        objective = self._objective(self._problem, penalty)
+        return objective, hessian_free(objective, objective.from_user(self._fitted[0]), Limits())
+
+    def _objective(self, problem: Problem, penalty: Ridge) -> FlatObjective:
+        return FlatObjective.of(problem, self._moments.allowing_for(penalty, problem), penalty)
+
+
+def _some_rows(problem: Problem, kept: np.ndarray) -> Problem:
+    weight = None if problem.weight is None else problem.weight[kept]
+    return replace(problem, X=only(problem.X, kept), y=problem.y[kept], weight=weight)

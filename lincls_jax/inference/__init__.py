@@ -1,1 +1,0 @@
-"""What can be said about a fit: curvature, redundant columns, separation, standard errors."""
