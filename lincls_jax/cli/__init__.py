@@ -5,14 +5,13 @@ from typing import Any
 import click
 
 from lincls_jax.cli import process
-from lincls_jax.cli.advice import for_terminal
 from lincls_jax.cli.compare import compare
 from lincls_jax.cli.fit import fit
 from lincls_jax.cli.notes import notes
 from lincls_jax.cli.predict import predict
 from lincls_jax.cli.sweep import sweep
 from lincls_jax.cli.verify import verify
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, spell
 
 
 class _BadInput(click.ClickException):
@@ -24,9 +23,8 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            message = " ".join(str(error).splitlines())
-            has_flags = ctx.invoked_subcommand in (compare.name, fit.name, predict.name)
-            raise _BadInput(for_terminal(message) if has_flags else message) from error
+            message = spell(error, "config" if ctx.invoked_subcommand == sweep.name else "terminal")
+            raise _BadInput(" ".join(message.splitlines())) from error
 
 
 @click.group(

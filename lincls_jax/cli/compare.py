@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from lincls_jax.cli import flags, process
-from lincls_jax.cli.advice import for_terminal
 from lincls_jax.cli.terminal import Notices, echo_json, show_text
 from lincls_jax.progress import progress
 from lincls_jax.workflows.table.family import COMPARED, FOLDS
@@ -64,7 +63,6 @@ def compare(
     splits = make_folds(table, folds, seed, notices)
     with progress("models") as update, redirect_stdout(sys.stderr):  # A user's model may print.
         scores = compare_models(table, models, flags.model_options(given, seed), splits, update)
-    scores["remark"] = scores.remark.map(for_terminal)
     if as_json:
         facts = {"n_rows": len(table.y), "classes": table.schema.classes, "folds": len(splits)}
         echo_json(facts | {"models": scores.to_dict("records"), "notices": notices})

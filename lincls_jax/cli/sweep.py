@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from lincls_jax.cli.terminal import notice, show
+from lincls_jax.errors import spell
 from lincls_jax.progress import progress
 
 
@@ -26,7 +27,7 @@ def sweep(config: Path, overrides: tuple[str, ...], out: Path | None, dry_run: b
     from lincls_jax.sweeps.identity import short_name
     from lincls_jax.workflows.sweep import plan_sweep, run_plan
 
-    plan = plan_sweep(config, overrides, notice)
+    plan = plan_sweep(config, overrides, lambda message: notice(spell(message, "config")))
     if dry_run:
         click.echo(
             f"{plan.n_runs:,} runs in {len(plan.chunks()):,} chunks. Memory: about "

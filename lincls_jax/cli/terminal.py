@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lincls_jax.cli.advice import for_terminal
+from lincls_jax.errors import spell
 
 
 def notice(text: str) -> None:
@@ -16,7 +16,7 @@ class Notices(list[str]):
     """Call it with a message of the library, to print that for a terminal's user and keep it."""
 
     def __call__(self, message: str) -> None:
-        self.append(for_terminal(message))
+        self.append(" ".join(spell(message, "terminal").splitlines()))
         notice(self[-1])
 
 

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from lincls_jax.data.arrow import floats
 from lincls_jax.data.tables.dates import read_date
 from lincls_jax.data.tables.numerals import Readings, proven, read_number, read_quantity
-from lincls_jax.data.tables.options import option
 from lincls_jax.data.tables.schema import Column
 from lincls_jax.data.tables.spelling import (
     MISSING,
@@ -22,7 +21,7 @@ from lincls_jax.data.tables.spelling import (
     natural_order,
 )
 from lincls_jax.data.tables.table import Table, is_dated, is_numeric
-from lincls_jax.errors import listing
+from lincls_jax.errors import listing, option
 
 
 def present(table: Table, cell: Any, usual: frozenset[str] = MISSING_NUMBER) -> Any:
@@ -44,8 +43,8 @@ def read_numbers(table: Table, name: str, unit: str = "") -> pa.ChunkedArray:
     if np.isfinite(pc.sum(numbers, min_count=0).as_py()):  # one pass clears a clean column
         return numbers
     if (infinite := np.isinf(numbers.to_numpy())).any():
-        advice = f"Correct it, or count it as missing with {option('missing', 'inf')}."
-        raise table.fault(name, infinite, f"is infinite. {advice}")
+        advice = "Correct it, or count it as missing with " + option("missing", ["inf"]) + "."
+        raise table.fault(name, infinite, "is infinite. " + advice)
     return pc.if_else(pc.is_nan(numbers), None, numbers)
 
 
@@ -60,7 +59,9 @@ def read_dates(table: Table, name: str, order: str | None) -> tuple[pa.ChunkedAr
         raise table.fault(
             name,
             undecided,
-            f"could have the day or the month first. Give {option('date_order', 'dmy')} or mdy.",
+            "could have the day or the month first. Give "
+            + option("date_order", "dmy")
+            + " or mdy.",
         )
     return column_of(days[codes]), order
 
@@ -90,12 +91,13 @@ def find_categories(table: Table, name: str, exact: bool) -> Column:
     if merged:
         table.notices.append(
             f"Column {name!r}: read {'; '.join(merged[:3])}{'; and more' * (len(merged) > 3)}. "
-            f"To keep spellings apart, give {option('categorical', name)}."
+            f"To keep spellings apart, give " + option("categorical", [name]) + "."
         )
     if exact and (doubtful := [label for label in groups if label.casefold() in MISSING]):
         table.notices.append(
             f"Column {name!r}: {doubtful[0]!r} is a category. If it marks a missing value, give "
-            f"{option('missing', doubtful[0])}."
+            + option("missing", [doubtful[0]])
+            + "."
         )
     return Column(name, "category", tuple(sorted(names.values(), key=natural_order)), exact)
 
@@ -146,8 +148,8 @@ def _parse_numbers(table: Table, name: str, unit: str) -> pa.ChunkedArray:
         cell = clean(table.cell(name, first))
         point, comma = (f"{value:.15g}" for value in read(cell).values())
         if mark is None:
-            advice = f"Give {option('decimal', '.')} for the first, or a comma for the second."
-            raise table.fault(name, ambiguous, f"could be {point} or {comma}. {advice}")
+            advice = "Give " + option("decimal", ".") + " for the first, or a comma for the second."
+            raise table.fault(name, ambiguous, f"could be {point} or {comma}. " + advice)
         if mark not in cell:
             table.notices.append(f"Column {name!r}: read {cell!r} as {numbers[codes[first]]:.15g}.")
     return column_of(numbers[codes])
@@ -166,8 +168,10 @@ def _readings(
         raise table.fault(
             name,
             stray,
-            f"is not {kind}. Correct it, count it as missing with {option('missing', example)}, "
-            f"or fit with {option('categorical', name)} or {option('drop', name)}.",
+            f"is not {kind}. Correct it, count it as missing with "
+            + option("missing", [example])
+            + ", "
+            "or fit with " + option("categorical", [name]) + " or " + option("drop", [name]) + ".",
         )
     return codes, readings
 

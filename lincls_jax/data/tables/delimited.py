@@ -24,10 +24,9 @@ import pyarrow.csv
 from lincls_jax.data.tables import limits
 from lincls_jax.data.tables.layout import HEAD_ROWS, Layout, Row, find_layout, is_blank, is_nameless
 from lincls_jax.data.tables.numerals import decimal_mark, read_number
-from lincls_jax.data.tables.options import option
 from lincls_jax.data.tables.spelling import MISSING_NUMBER, count
 from lincls_jax.data.tables.table import Request, Table, is_numeric
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, option
 
 Parser: TypeAlias = Callable[..., pa.Table]
 
@@ -67,7 +66,7 @@ def _read(request: Request) -> Table:
 def _not_text(request: Request) -> InputError:
     return InputError(
         f"{request.path} is not {request.options.encoding} text. If it is a table in another "
-        f"encoding, such as cp1252 or utf-16, give {option('encoding', 'NAME')}."
+        f"encoding, such as cp1252 or utf-16, give " + option("encoding") + "."
     )
 
 
@@ -231,7 +230,7 @@ def _full_rows(request: Request, layout: Layout, delimiter: str) -> Iterator[Row
             raise InputError(
                 f"{request.path}, line {number} has {count(len(cells), 'cell')} where the header "
                 f"has {width}. Is the file cut short, or is a {delimiter!r} inside a value? "
-                f"If another character separates the cells, give {option('delimiter', 'CHAR')}."
+                f"If another character separates the cells, give " + option("delimiter") + "."
             )
         if width == 1:  # here an empty line between rows is a missing cell
             yield from ((gap, [""]) for gap in range(last + 1, number) if after_gap)

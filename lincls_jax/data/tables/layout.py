@@ -10,10 +10,9 @@ import numpy as np
 
 from lincls_jax.data.tables import limits
 from lincls_jax.data.tables.numerals import read_number
-from lincls_jax.data.tables.options import option
 from lincls_jax.data.tables.spelling import MISSING_NUMBER, clean, label_key, name_key
 from lincls_jax.data.tables.table import Request, Table, is_numeric
-from lincls_jax.errors import InputError, listing
+from lincls_jax.errors import InputError, listing, option
 
 HEAD_ROWS = 200  # the header is looked for in this many rows
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?")
@@ -74,7 +73,7 @@ def column_names(header: Sequence[Any], request: Request) -> list[str]:
     if repeated := [name for name, n in Counter(names).items() if n > 1]:
         raise InputError(
             f"{request.path}: more than one column is named {listing(repeated)}. Rename them, or "
-            f"if the names are in another row give {option('header_row', 'N')}."
+            f"if the names are in another row give " + option("header_row") + "."
         )
     return names
 
@@ -120,7 +119,7 @@ def _header_index(rows: list[Row], request: Request, row_word: str) -> int:
     if 2 * sum(bool(read_number(cell)) for cell in cells) > filled[at]:
         raise InputError(
             f"{path} has no column {listing(request.expected, 3)}, and {row_word} {number} holds "
-            f"numbers, not names. If there is no header, give {option('header_row', 0)}: the "
+            f"numbers, not names. If there is no header, give " + option("header_row", 0) + ": the "
             "columns are then 'column 1', 'column 2' and so on."
         )
     return at

@@ -1,6 +1,5 @@
 """The options that settle what a file leaves open."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,17 +40,3 @@ class ReadOptions:
 
 DEFAULTS = ReadOptions()
 _SEPARATORS = frozenset("\t !#$%&*+,/:;=?@\\^_|~")
-
-
-def option(name: str, value: object = None) -> str:
-    """An option as a message suggests it, for the command line and for a config at once.
-
-    >>> option("header_row", 3)
-    '--header-row 3 (header_row: 3)'
-    """
-    flag = "--" + name.replace("_", "-")
-    if value is None:
-        return f"{flag} ({name}: true)"
-    typed = shlex.quote(str(value))
-    setting = f"[{typed}]" if isinstance(getattr(DEFAULTS, name), tuple) else typed
-    return f"{flag} {typed} ({name}: {setting})"

@@ -13,12 +13,12 @@ from lincls_jax.data.tables.cells import column_of, read_categories, read_dates
 from lincls_jax.data.tables.files import read_table
 from lincls_jax.data.tables.gaps import Gaps, describe, incomplete
 from lincls_jax.data.tables.numerals import read_number
-from lincls_jax.data.tables.options import DEFAULTS, ReadOptions, option
+from lincls_jax.data.tables.options import DEFAULTS, ReadOptions
 from lincls_jax.data.tables.schema import Column, Schema, Values
 from lincls_jax.data.tables.spelling import count, find_name, name_key, require_name
 from lincls_jax.data.tables.table import Request, Table
 from lincls_jax.data.tables.typed import Typed, checking, numbers_or_flags
-from lincls_jax.errors import InputError, listing
+from lincls_jax.errors import InputError, listing, option
 
 _NULLABLE = {"i": "Int64", "u": "UInt64", "b": "boolean", "O": "string"}
 
@@ -90,7 +90,8 @@ def read_names(path: str | Path, options: ReadOptions = DEFAULTS) -> list[str]:
     if options.header_row is None and any(map(read_number, table.columns)):
         raise InputError(
             f"{path} begins with {listing(table.columns, 3)}, which may be names or data. Give "
-            f"{option('header_row', 0)} if it has no header, and otherwise the header's row."
+            + option("header_row", 0)
+            + " if it has no header, and otherwise the header's row."
         )
     dropped = {require_name(name, table.columns) for name in options.drop}
     return [name for name in table.columns if name not in dropped]
@@ -133,8 +134,12 @@ def _read(table: Table, name: str, column: Column, lenient: bool) -> tuple[Colum
     if unseen.any():
         problem = f"was not seen in training, which had {listing(column.categories)}."
         if not lenient:
-            advice = f"Correct it, or leave such rows unpredicted with {option('drop_missing')}."
-            raise table.fault(name, unseen, f"{problem} {advice}")
+            advice = (
+                "Correct it, or leave such rows unpredicted with "
+                + option("drop_missing", True)
+                + "."
+            )
+            raise table.fault(name, unseen, f"{problem} " + advice)
         table.notices.append(str(table.fault(name, unseen, f"{problem} It counts as missing.")))
     return column, column_of(codes)
 
@@ -152,7 +157,8 @@ def _usable_rows(table: Table, gaps: Gaps, keep: bool) -> np.ndarray:
         else:
             raise InputError(
                 f"{table.path} has {cells}. Fill them in, or leave those rows unpredicted with "
-                f"{option('drop_missing')}."
+                + option("drop_missing", True)
+                + "."
             )
     return ~lost
 

@@ -21,10 +21,9 @@ from lincls_jax.data.tables.cells import (
 from lincls_jax.data.tables.dates import day_text, read_date
 from lincls_jax.data.tables.layout import is_nameless
 from lincls_jax.data.tables.numerals import read_quantity
-from lincls_jax.data.tables.options import option
 from lincls_jax.data.tables.schema import Column
 from lincls_jax.data.tables.table import Table, is_dated, is_numeric
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, option
 
 _SAMPLE = 2000  # different values by which a role is judged
 _HEAD = 100_000  # rows by which text on disk is found to be IDs, which could fill the memory
@@ -59,8 +58,8 @@ def read_target(table: Table, name: str, exact: bool) -> tuple[tuple[Any, ...], 
     else:
         numbers = read_numbers(table, name).to_numpy()
         if (huge := np.abs(numbers) >= 2**53).any():
-            advice = f"Read the classes as text with {option('categorical', name)}."
-            raise table.fault(name, huge, f"has too many digits for a number. {advice}")
+            advice = "Read the classes as text with " + option("categorical", [name]) + "."
+            raise table.fault(name, huge, "has too many digits for a number. " + advice)
         found, codes = rank(numbers)
         classes = tuple(found.astype(float if (found % 1).any() else int).tolist())
     n = len(classes)
@@ -69,7 +68,9 @@ def read_target(table: Table, name: str, exact: bool) -> tuple[tuple[Any, ...], 
     if not exact and (measured or n == len(codes) > 3):
         raise InputError(
             f"{table.path}: the target {name!r} has {n:,} different values in {len(codes):,} rows, "
-            f"like a measurement or an ID. If they are classes, give {option('categorical', name)}."
+            f"like a measurement or an ID. If they are classes, give "
+            + option("categorical", [name])
+            + "."
         )
     return classes, column_of(codes)
 
@@ -120,7 +121,9 @@ def _check_categories(table: Table, column: Column) -> None:
     if len(column.categories) > limits.MAX_CATEGORIES:
         raise InputError(
             f"{table.path}: column {column.name!r} has too many different values. The limit is "
-            f"{limits.MAX_CATEGORIES:,} categories. Leave it out with {option('drop', column.name)}."
+            f"{limits.MAX_CATEGORIES:,} categories. Leave it out with "
+            + option("drop", [column.name])
+            + "."
         )
 
 
@@ -134,7 +137,8 @@ def _number(table: Table, column: Column) -> tuple[Column, pa.ChunkedArray | Non
     if _counts_rows(numbers):
         table.notices.append(
             f"Column {name!r} counts the rows, and is used as a number. If it is only an ID, give "
-            f"{option('drop', name)}."
+            + option("drop", [name])
+            + "."
         )
     elif is_nameless(name) and table.options.header_row != 0:
         table.notices.append(f"A column of numbers has no name, and is used as {name!r}.")
@@ -180,7 +184,10 @@ def _category(table: Table, name: str, exact: bool) -> tuple[Column, pa.ChunkedA
     if n > _FEW and 2 * n > n_cells and not exact:
         raise InputError(
             f"{table.path}: column {name!r} has {n:,} different values in {n_cells:,} cells, like "
-            f"an ID or free text. Leave it out with {option('drop', name)}, or keep it with "
-            f"{option('categorical', name)}."
+            f"an ID or free text. Leave it out with "
+            + option("drop", [name])
+            + ", or keep it with "
+            + option("categorical", [name])
+            + "."
         )
     return column, codes

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lincls_jax.data.arrow import is_moment, is_number
-from lincls_jax.data.tables.options import ReadOptions, option
-from lincls_jax.errors import InputError, listing
+from lincls_jax.data.tables.options import ReadOptions
+from lincls_jax.errors import InputError, listing, option
 
 # An Arrow chunked array. A workbook's column may mix types, so it is a NumPy array of objects.
 Cells: TypeAlias = Any
@@ -69,7 +69,7 @@ class Table:
         if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
             raise InputError(
                 f"{self.path}: column {name!r} holds {cells.type}, not single values. "
-                f"Leave it out with {option('drop', name)}."
+                f"Leave it out with " + option("drop", [name]) + "."
             )
         whole = cells.dictionary_encode().combine_chunks()
         if not whole.null_count:
@@ -91,7 +91,7 @@ class Table:
         value = repr(str(self.cell(name, index))[:60])
         return InputError(
             f"{self.path}, {self.row_word} {self.rows[index]}, column {name!r}: "
-            f"{value}{f' (like {others:,} more)' if others else ''} {problem}"
+            f"{value}{f' (like {others:,} more)' if others else ''} " + problem
         )
 
 

@@ -12,13 +12,13 @@ from lincls_jax.data.dataset import Dataset
 from lincls_jax.data.tables.cells import column_of, rank
 from lincls_jax.data.tables.files import read_table
 from lincls_jax.data.tables.gaps import Gaps, describe, find_gaps, incomplete
-from lincls_jax.data.tables.options import DEFAULTS, ReadOptions, option
+from lincls_jax.data.tables.options import DEFAULTS, ReadOptions
 from lincls_jax.data.tables.roles import left_out, read_feature, read_target
 from lincls_jax.data.tables.schema import Categories, Column, Schema, Values
 from lincls_jax.data.tables.spelling import count, name_key, require_name
 from lincls_jax.data.tables.table import Request, Table
 from lincls_jax.data.tables.typed import Typed, checking
-from lincls_jax.errors import InputError, listing
+from lincls_jax.errors import InputError, listing, option
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,8 @@ def _usable_rows(table: Table, gaps: Gaps) -> np.ndarray:
         if not table.options.drop_missing:
             raise InputError(
                 f"{table.path} has {cells}. Fill them in, or leave out those {rows} with "
-                f"{option('drop_missing')}."
+                + option("drop_missing", True)
+                + "."
             )
         table.notices.append(f"Left out {rows}, for {cells}.")
     return ~lost

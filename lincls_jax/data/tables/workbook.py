@@ -12,10 +12,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from lincls_jax.data.tables import limits
 from lincls_jax.data.tables.layout import HEAD_ROWS, Row, find_layout, is_blank, matches
 from lincls_jax.data.tables.numerals import decimal_mark
-from lincls_jax.data.tables.options import option
 from lincls_jax.data.tables.spelling import find_name
 from lincls_jax.data.tables.table import Request, Table
-from lincls_jax.errors import InputError, listing, unknown
+from lincls_jax.errors import InputError, listing, option, unknown
 
 _EXTENT = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
 
@@ -95,7 +94,7 @@ def _choose(sheets: dict[str, list[Row]], request: Request) -> str:
     if len(best) > 1:
         raise InputError(
             f"{request.path}: the table could be on any of the sheets {listing(best)}. "
-            f"Choose one, as with {option('sheet', best[0])}."
+            f"Choose one, as with " + option("sheet", best[0]) + "."
         )
     return best[0]
 

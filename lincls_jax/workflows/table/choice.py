@@ -20,7 +20,7 @@ from lincls_jax.data.tables import Schema, TrainingTable, limits
 from lincls_jax.data.tables.schema import Values
 from lincls_jax.data.tables.spelling import natural_order
 from lincls_jax.data.tables.typed import Typed
-from lincls_jax.errors import InputError, unknown
+from lincls_jax.errors import InputError, option, unknown
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.models import Model
 from lincls_jax.progress import progress
@@ -47,7 +47,7 @@ def require_use(options: Mapping[str, Any], chosen: Mapping[str, Classifier]) ->
         if key != "random_state" and not any(key in e.get_params(False) for e in chosen.values()):
             takers = [name for name in ESTIMATORS if key in make_estimator(name, {}).get_params()]
             raise InputError(
-                f"The option {key} does not apply to {', '.join(chosen)}. "
+                "The option " + option(key) + f" does not apply to {', '.join(chosen)}. "
                 f"It is for {', '.join(takers)}."
             )
 

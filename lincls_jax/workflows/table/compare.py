@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from lincls_jax.data.tables import TrainingTable
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, spell
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.rows.threads import in_parallel
 from lincls_jax.workflows.table import choice, scoring
@@ -53,5 +53,5 @@ def _scores(
         choice.check_suitable(estimator, [X], remarks.append)
         held_out = scoring.cross_validate(estimator, X, table, folds)
     except InputError as error:
-        return {"remark": f"Not fitted. {error}"}
+        return {"remark": " ".join(["Not fitted.", *spell(error, "terminal").splitlines()])}
     return held_out.means() | {"remark": " ".join([*remarks, held_out.remark()]).strip()}

@@ -66,14 +66,16 @@ class Fitted:
             with scoring.quietly():
                 return scoring.cross_validate(self.estimator, self.X, self.table, splits)
         except InputError as error:
-            raise InputError(f"Cannot cross-validate, because a fold fails. {error}") from error
+            raise InputError(
+                "Cannot cross-validate, because a fold fails. " + str(error)
+            ) from error
 
     def fairest_predictions(self, seed: int, notify: Notify) -> scoring.Predictions:
         """Held-out ones, unless the rows are too few for that."""
         try:
             return self.cross_validate(FOLDS, seed, notify)
         except InputError as error:
-            notify(f"{error} So the model is scored on its own training rows.")
+            notify(str(error) + " So the model is scored on its own training rows.")
             return scoring.on_training_rows(self.estimator, self.X, self.table)
 
 

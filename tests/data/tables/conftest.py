@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from lincls_jax.data.tables import ReadOptions, read_training
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, spell
 
 
 @pytest.fixture
@@ -44,6 +44,6 @@ def refusal():
         with pytest.raises(InputError) as caught:
             read_training(path, "y", ReadOptions(**options))
         assert "\n" not in str(caught.value)
-        return str(caught.value)
+        return spell(caught.value, "terminal")
 
     return message

@@ -144,7 +144,7 @@ def test_a_useless_column_is_left_out_with_a_notice(column, cells, reason):
 
 def test_a_row_counter_is_pointed_out_and_can_be_dropped(column):
     path = column(range(1, 13))
-    assert "--drop x" in read(path)[0].notices[0]
+    assert "drop=['x']" in read(path)[0].notices[0]
     assert read(path, drop=("x",))[0].schema.features() == ("other",)
 
 
@@ -162,7 +162,7 @@ GAPS = "x,site,y\n1,a,p\nNA,c,r\n3,b,q\n4,,p\n5,a,q\n6,b,p\n"
 def test_missing_cells_are_named_with_the_option_that_drops_them(save, refusal):
     message = refusal(save(GAPS))
     assert "2 missing cells: 'x' in line 3; 'site' in line 5" in message
-    assert "--drop-missing (drop_missing: true)" in message
+    assert "--drop-missing" in message
 
 
 def test_dropping_rows_drops_the_categories_and_classes_only_they_had(save):

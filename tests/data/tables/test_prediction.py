@@ -50,7 +50,7 @@ def test_columns_are_matched_in_any_order_case_and_spacing(save, schema):
     [
         ("site,day\nwest,1970-01-02\n", "lacks 'body_mass'"),
         (NEW, "line 4, column 'site': 'east' was not seen in training"),
-        (NEW.replace("east", "west"), "'body_mass' in line 3.*--drop-missing"),
+        (NEW.replace("east", "west"), "'body_mass' in line 3.*drop_missing=True"),
         (NEW.replace(",3,", ",3 lb,"), "'3 lb' is not a number in kg"),
         (NEW.replace("east", "west").replace("1970-01-02", "25570"), "'25570' .* serial number"),
     ],
