@@ -39,5 +39,6 @@ def main() -> None:
     Exits with 0 on success, 1 if a check or a fit fails, and 2 on bad input.
     """
     process.write_utf8()
+    process.share_the_machine()
     process.keep_compiled_code()
     process.collect_garbage_rarely()

@@ -2,15 +2,25 @@
 
 import atexit
 import gc
+import glob
 import io
 import os
+import re
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import click
 from platformdirs import user_cache_path
 
 _SMALL_BYTES = 200_000
+_CACHE_BYTES = 200 * 10**6
+_DAMAGED = "Error reading persistent compilation cache entry for '(.+?)'"
+# XLA aborts on a flag that it does not know, so one is given only to releases known to have it.
+_XLA_FLAGS = dict.fromkeys(["0.10.0", "0.10.1", "0.10.2"], "--xla_cpu_use_fusion_emitters=false")
 
 
 def write_utf8() -> None:
@@ -19,8 +29,15 @@ def write_utf8() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
+def share_the_machine() -> None:
+    """JAX would take 75% of a GPU's memory at once, and idle BLAS threads spin for 2²⁸ cycles."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+
+
 def keep_compiled_code() -> None:
     """Have JAX cache its compiled code in a folder that only this user can write to."""
+    context = click.get_current_context()
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = user_cache_path("lincls_jax")
         try:
@@ -29,7 +46,43 @@ def keep_compiled_code() -> None:
         except OSError:
             return  # A read-only home costs only time.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        context.call_on_close(lambda: trim_cache(folder, _CACHE_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    context.with_resource(_replacing_damage(Path(os.environ["JAX_COMPILATION_CACHE_DIR"])))
+
+
+def trim_cache(folder: Path, limit: int) -> None:
+    """Delete the entries that were used longest ago, until the rest fit in `limit` bytes.
+
+    JAX's own limit reads a file for every entry on each write, and fails on older entries.
+    """
+    with suppress(OSError):  # Another command is trimming it too.
+        entries = [(path.stat(), path) for path in folder.glob("*-cache")]
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_atime):
+            if (limit := limit - status.st_size) < 0:
+                path.unlink()
+
+
+@contextmanager
+def _replacing_damage(folder: Path) -> Iterator[None]:
+    """JAX warns of an entry that it cannot read, and compiles anew, but never overwrites a file.
+
+    The warning names only the function, so all of that function's entries are deleted.
+    """
+    show = warnings.showwarning
+
+    def delete_or_show(message: Warning | str, *details: Any) -> None:
+        if not (damaged := re.match(_DAMAGED, str(message))):
+            show(message, *details)
+            return
+        with suppress(OSError):
+            for path in folder.glob(f"{glob.escape(damaged[1])}-*-cache"):
+                path.unlink(missing_ok=True)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", _DAMAGED)
+        warnings.showwarning = delete_or_show  # type: ignore[assignment]
+        yield
 
 
 def collect_garbage_rarely() -> None:
@@ -42,14 +95,13 @@ def collect_garbage_rarely() -> None:
 
 def compile_quickly() -> None:
     """On few rows, optimising the code takes far longer than running it. Call before importing JAX."""
-    from importlib.metadata import version
+    from jaxlib.version import __version__
 
     if "jax" in sys.modules:
         return
     os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-    if version("jaxlib").startswith("0.10."):  # XLA has since dropped this flag, and aborts on it.
-        own = os.environ.get("XLA_FLAGS", "")
-        os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {own}"
+    if flags := _XLA_FLAGS.get(__version__):
+        os.environ["XLA_FLAGS"] = f"{flags} {os.environ.get('XLA_FLAGS', '')}"
 
 
 def compile_to_suit(data: Path) -> None:

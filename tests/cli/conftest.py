@@ -17,6 +17,7 @@ def lincls(tmp_path, monkeypatch):
     def run(*words, code=0):
         # The variables keep the command away from the user's cache, and are restored afterwards.
         env = {"JAX_COMPILATION_CACHE_DIR": "", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+        env |= dict.fromkeys(["XLA_PYTHON_CLIENT_PREALLOCATE", "OPENBLAS_THREAD_TIMEOUT"])
         result = CliRunner().invoke(main, list(map(str, words)), env=env, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result

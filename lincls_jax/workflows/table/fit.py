@@ -1,7 +1,8 @@
 """One model, fitted to a table."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -86,22 +87,39 @@ def fit_table(
     estimator: Any = choice.make_estimator(name, options)
     choice.require_use(options, {name: estimator})
     schema, values = table.schema, table.values
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with _catching_warnings() as caught:
         if isinstance(values, Typed):
             X = _fit_on_disk(estimator, table, values, caught, notify)
         else:
             X = choice.features(estimator, schema, values)
             choice.check_suitable(estimator, [X], notify)
             estimator.fit(X, choice.labels(table))
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
+    for message in dict.fromkeys(caught):
         notify(message)
     estimator.classes_, estimator.schema_ = np.array(schema.classes), schema.to_json()
     return Fitted(name, estimator, table, X)
 
 
+@contextmanager
+def _catching_warnings() -> Iterator[list[str]]:
+    """Those about JAX's cache pass through, since the command repairs it when it hears one."""
+    caught: list[str] = []
+    show = warnings.showwarning
+
+    def catch(message: Warning | str, *details: Any) -> None:
+        if "persistent compilation cache" in str(message):
+            show(message, *details)
+        else:
+            caught.append(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = catch  # type: ignore[assignment]
+        yield caught
+
+
 def _fit_on_disk(
-    estimator: Any, table: TrainingTable, typed: Typed, caught: list[Any], notify: Notify
+    estimator: Any, table: TrainingTable, typed: Typed, caught: list[str], notify: Notify
 ) -> LazyMatrix:
     blocks = partial(choice.feature_blocks, estimator, table.schema, typed)
     choice.check_suitable(estimator, blocks(), notify)

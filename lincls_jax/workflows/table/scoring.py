@@ -81,7 +81,7 @@ def make_folds(table: TrainingTable, wanted: int, seed: int, notify: Notify) -> 
 def quietly() -> Iterator[None]:
     """A fold's status stands for its warnings. Enter this once, outside any threads."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"(?!jax\.)")  # Not JAX's.
         yield
 
 
