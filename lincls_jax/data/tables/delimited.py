@@ -8,9 +8,10 @@ first passed through `csv` whole, which either evens it out or finds the line at
 import csv
 import io
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -32,6 +33,7 @@ Parser: TypeAlias = Callable[..., pa.Table]
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also occurs inside names and numbers
 _HEAD_CHARACTERS = 500_000
+_CSV_SETTING = threading.Lock()
 _SPELLINGS = {form for s in MISSING_NUMBER for form in (s, s.upper(), s.title())} | {"NaN"}
 # Only a shortcut: any other spelling leaves its column as text, which `cells` then reads.
 _NULLS = sorted(padding + spelling for padding in ("", " ") for spelling in _SPELLINGS)
@@ -39,9 +41,21 @@ _NULLS = sorted(padding + spelling for padding in ("", " ") for spelling in _SPE
 
 def read_delimited(request: Request) -> Table:
     try:
-        return _read(request)
+        with _long_cells():
+            return _read(request)
     except UnicodeError:
         raise _not_text(request) from None
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """`csv` stops at 131,072 characters in a cell, by a setting that the whole process shares."""
+    with _CSV_SETTING:
+        usual = csv.field_size_limit(limits.MAX_LINE_CHARACTERS)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(usual)
 
 
 def _read(request: Request) -> Table:
@@ -135,17 +149,21 @@ def _parser(layout: Layout, request: Request, delimiter: str, decimal: str | Non
 
     texts = {name: pa.string() for i, name in enumerate(layout.names) if is_text(i, name)}
 
-    def parse(source: pa.NativeFile, multiline: bool, **reading: Any) -> pa.Table:
+    def parse(source: pa.NativeFile, longest_row: int | None, **reading: Any) -> pa.Table:
+        """A block must hold a whole row. Unless its bytes are given, each row is one line."""
+
         def attempt(types: dict[str, pa.DataType]) -> pa.Table:
             return pa.csv.read_csv(
                 source.get_stream(0, source.size()),
                 pa.csv.ReadOptions(
                     column_names=layout.names,
-                    block_size=max(2**20, 2**12 * len(layout.names)),
+                    block_size=max(2**20, 2**12 * len(layout.names), longest_row or 0),
                     **reading,
                 ),
                 pa.csv.ParseOptions(
-                    delimiter=delimiter, newlines_in_values=multiline, ignore_empty_lines=False
+                    delimiter=delimiter,
+                    newlines_in_values=bool(longest_row),
+                    ignore_empty_lines=False,
                 ),
                 pa.csv.ConvertOptions(
                     column_types=types,
@@ -173,7 +191,7 @@ def _parse_regular(
     with pa.OSFile(str(request.path)) as file:
         tail = file.read_at(min(file.size(), 4096), max(file.size() - 4096, 0))
         try:
-            body = parse(file, False, skip_rows=first - 1, encoding=request.options.encoding)
+            body = parse(file, None, skip_rows=first - 1, encoding=request.options.encoding)
         except pa.ArrowInvalid:
             return None
     texts = [cells for cells in body.columns if pa.types.is_string(cells.type)]
@@ -201,16 +219,16 @@ def _may_have_blank_row(body: pa.Table) -> bool:
 def _parse_irregular(
     request: Request, layout: Layout, delimiter: str, parse: Parser
 ) -> tuple[pa.Table, np.ndarray]:
-    buffer, rows = io.BytesIO(), []
+    buffer, rows, longest = io.BytesIO(), [], 0
     with io.TextIOWrapper(buffer, "utf-8", newline="", write_through=True) as text:
         writer = csv.writer(text, delimiter=delimiter)
         for number, cells in _full_rows(request, layout, delimiter):
-            writer.writerow(cells)
+            longest = max(longest, writer.writerow(cells))
             rows.append(number)
         source = pa.BufferReader(buffer.getvalue())
     if not rows:
         raise InputError(f"{request.path} has no rows of data below its header.")
-    return parse(source, True), np.array(rows)
+    return parse(source, 4 * longest), np.array(rows)  # A character takes up to 4 bytes.
 
 
 def _full_rows(request: Request, layout: Layout, delimiter: str) -> Iterator[Row]:

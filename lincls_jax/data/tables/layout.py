@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lincls_jax.data.tables import limits
+from lincls_jax.data.tables.dates import read_date
 from lincls_jax.data.tables.numerals import read_number
 from lincls_jax.data.tables.spelling import MISSING_NUMBER, clean, label_key, name_key
 from lincls_jax.data.tables.table import Request, Table, is_numeric
@@ -64,18 +65,21 @@ def find_layout(head: list[Row], request: Request, row_word: str) -> Layout:
 
 
 def column_names(header: Sequence[Any], request: Request) -> list[str]:
-    """The names without their padding. A column that has none is `column 3`, by its position."""
-    names = [clean(cell) for cell in header]
-    names = [
-        name if name and not _PANDAS_NAMELESS.fullmatch(name) else f"column {position}"
-        for position, name in enumerate(names, 1)
-    ]
+    names = _names(header)
     if repeated := [name for name, n in Counter(names).items() if n > 1]:
         raise InputError(
             f"{request.path}: more than one column is named {listing(repeated)}. Rename them, or "
-            f"if the names are in another row give " + option("header_row") + "."
+            "give " + option("header_row") + " the row of the names, or 0 if there are none."
         )
     return names
+
+
+def _names(header: Sequence[Any]) -> list[str]:
+    """The names without their padding. A column that has none is `column 3`, by its position."""
+    return [
+        name if name and not _PANDAS_NAMELESS.fullmatch(name) else f"column {position}"
+        for position, name in enumerate(map(clean, header), 1)
+    ]
 
 
 def trim(table: Table) -> Table:
@@ -116,13 +120,22 @@ def _header_index(rows: list[Row], request: Request, row_word: str) -> int:
     if max(scores)[0]:
         return scores.index(max(scores))
     number, cells = rows[at]
-    if 2 * sum(bool(read_number(cell)) for cell in cells) > filled[at]:
+    found = matches(_names(cells), request)  # As `column 1` is, if its name is blank.
+    by_position = any(is_nameless(name.lower()) for name in request.expected)
+    if found < len(request.expected) and (by_position or _is_like_data(cells, rows[at + 1 :])):
         raise InputError(
-            f"{path} has no column {listing(request.expected, 3)}, and {row_word} {number} holds "
-            f"numbers, not names. If there is no header, give " + option("header_row", 0) + ": the "
-            "columns are then 'column 1', 'column 2' and so on."
+            f"{path} has no column {listing(request.expected, 3)}. Its {row_word} {number} holds "
+            f"{listing([clean(cell)[:60] for cell in cells])}. If that is data and there is no "
+            "header, give " + option("header_row", 0) + ": the columns are then 'column 1', "
+            "'column 2' and so on."
         )
     return at
+
+
+def _is_like_data(cells: Sequence[Any], below: list[Row]) -> bool:
+    """Whether a row has a number, a date, or a label that comes again in its column."""
+    again = (a == b != "" for _, other in below for a, b in zip(cells, other, strict=False))
+    return any(read_number(cell) or read_date(cell) for cell in cells) or any(again)
 
 
 def _starts_with_units(sample: list[Row]) -> bool:

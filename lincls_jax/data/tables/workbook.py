@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
+from datetime import time
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -24,7 +26,7 @@ def read_workbook(request: Request) -> Table:
     path, options = request.path, request.options
     _check_size(path)
     with CalamineWorkbook.from_path(path) as book:
-        sheets = {name: _rows(book, name) for name in _candidates(book, options.sheet)}
+        sheets = {name: _rows(book, name, path) for name in _candidates(book, options.sheet)}
         name = _choose(sheets, request)
         notices = [f"Read the sheet {name!r}."] if len(book.sheet_names) > 1 else []
     layout = find_layout(sheets[name][: (options.header_row or 0) + HEAD_ROWS], request, "row")
@@ -63,15 +65,30 @@ def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
     return [name]
 
 
-def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
+def _rows(book: CalamineWorkbook, name: str, path: Path) -> list[Row]:
     """The rows that are not empty. A cell merged down several rows belongs to each of them."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     grid = sheet.to_python(skip_empty_area=False)
+    if any(time in map(type, cells) for cells in grid):
+        _restore_early_dates(grid, path, name)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
         for cells in grid[top + 1 : bottom + 1]:
             cells[left : left + 1] = grid[top][left : left + 1]
     margin = sheet.start[1] if sheet.start else 0
     return [(i, cells[margin:]) for i, cells in enumerate(grid, 1) if not is_blank(cells)]
+
+
+def _restore_early_dates(grid: list[list[Any]], path: Path, name: str) -> None:
+    """pandas and LibreOffice store a date before 1900 as a negative number of days.
+
+    calamine keeps only its time of day. openpyxl is much slower, but keeps the date.
+    """
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        rows = book[name].iter_rows(1, len(grid), 1, len(grid[0]), values_only=True)
+        for cells, values in zip(grid, rows, strict=False):
+            cells[:] = [v if type(c) is time else c for c, v in zip(cells, values, strict=True)]
 
 
 def _choose(sheets: dict[str, list[Row]], request: Request) -> str:

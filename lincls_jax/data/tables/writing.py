@@ -97,7 +97,7 @@ def _write_workbook(frames: Iterator[pd.DataFrame], path: Path) -> None:
             return None
         if _is_native(cell):
             return cell
-        text = WriteOnlyCell(sheet, _NOT_XML.sub(lambda c: f"_x{ord(c[0]):04X}_", str(cell)))
+        text = WriteOnlyCell(sheet, _escaped(cell))
         text.data_type = "s"  # openpyxl takes a leading = for a formula
         return text
 
@@ -110,6 +110,7 @@ def _write_workbook(frames: Iterator[pd.DataFrame], path: Path) -> None:
             )
     frame = pd.concat(parts)
     limits.check("For a workbook, the result", frame.shape[1], 2**14, "columns")
+    _check_lengths(frame)
     with path.open("wb") as file:
         book = Workbook(write_only=True)
         sheet = book.create_sheet("results")
@@ -118,12 +119,31 @@ def _write_workbook(frames: Iterator[pd.DataFrame], path: Path) -> None:
         book.save(file)
 
 
+def _escaped(cell: Any) -> str:
+    return _NOT_XML.sub(lambda c: f"_x{ord(c[0]):04X}_", str(cell))
+
+
+def _check_lengths(frame: pd.DataFrame) -> None:
+    """openpyxl would cut a long cell in silence."""
+    for name, cells in frame.items():
+        texts = () if pd.api.types.is_numeric_dtype(cells) else cells
+        for row, cell in enumerate([name, *texts], 1):
+            length = len(_escaped(cell).encode("utf-16-le")) // 2  # As Excel counts.
+            subject = f"For a workbook, row {row} of column {str(name)[:60]!r}"
+            limits.check(subject, length, 2**15 - 1, "characters", " Write Parquet or CSV.")
+
+
 def _is_native(cell: Any) -> bool:
-    """Whether a spreadsheet can hold the value. It keeps 15 digits of an ID, and no time zone."""
+    """Whether a spreadsheet can hold the value.
+
+    It keeps 15 digits of an ID, no date before 1900, no time zone and nothing below a millisecond.
+    """
     if isinstance(cell, int | np.integer):
         return abs(int(cell)) < 10**15
+    if isinstance(cell, date) and cell.year < 1900:
+        return False
     if isinstance(cell, datetime | time):
-        return cell.tzinfo is None
+        return not (cell.tzinfo or cell.microsecond % 1000 or getattr(cell, "nanosecond", 0))
     return isinstance(cell, date) or (isinstance(cell, float | np.floating) and np.isfinite(cell))
 
 
