@@ -14,6 +14,7 @@ from lincls_jax.errors import InputError, listing
 
 # With these, pyarrow holds a page of each column. By default it holds a whole row group.
 _BY_PAGES = {"pre_buffer": False, "buffer_size": 2**12}
+_MISCOUNTED = "its footer gives the wrong number of rows"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class _File:
             self._unchanged(),
             pq.ParquetFile(self.path, metadata=self.metadata, **_BY_PAGES) as file,
         ):
+            left = self.metadata.num_rows
             for batch in file.iter_batches(size, columns=stored):
+                left -= len(batch)
                 self._check()
                 batch.validate(full=True)
                 columns = [
@@ -37,6 +40,8 @@ class _File:
                     for name in schema.names
                 ]
                 yield pa.table(columns, schema=schema)
+            if left:
+                raise pa.ArrowInvalid(_MISCOUNTED)
 
     @contextmanager
     def _unchanged(self) -> Iterator[None]:
@@ -113,7 +118,11 @@ def _discover(folder: Path) -> tuple[dict[Path, dict[str, Any]], pa.Schema]:
 
 def _open(path: Path, keys: dict[str, Any]) -> _File:
     with readable(path):
-        return _File(path.absolute(), _stamp(path), pq.read_metadata(path), keys)
+        stamp, metadata = _stamp(path), pq.read_metadata(path)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        if sum(group.num_rows for group in groups) != metadata.num_rows:
+            raise pa.ArrowInvalid(_MISCOUNTED)
+        return _File(path.absolute(), stamp, metadata, keys)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -157,7 +166,12 @@ def readable(path: Path, *faults: type[Exception]) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except caught as error:
+    except MemoryError as error:
+        raise InputError(f"{path} is damaged, or is too large for the free memory.") from error
+    except BaseException as error:
+        # A reader written in Rust panics with a class that is no Exception, and cannot be imported.
+        if not isinstance(error, caught) and type(error).__name__ != "PanicException":
+            raise
         cause = " ".join(str(error).split())[:200].rstrip(".")
         raise InputError(
             f"{path} cannot be read: it is damaged, cut short, locked or of another kind ({cause})."

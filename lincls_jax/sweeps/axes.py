@@ -118,6 +118,6 @@ def _message(fault: Any) -> str:
     if fault["type"] == "too_short" or fault["input"] is None:
         return "Give at least one value."
     hint = " Write decimals with a point." * (
-        fault["type"] == "float_parsing" and "," in fault["input"]
+        fault["type"] == "float_parsing" and "," in str(fault["input"])
     )
     return f"{fault['msg']}, not {brief(fault['input'])}.{hint}"

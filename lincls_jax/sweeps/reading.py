@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
+from ruamel.yaml import YAML, MappingNode, SequenceNode
 
 from lincls_jax.errors import InputError
 from lincls_jax.sweeps.config import solvers_by_name
@@ -53,9 +53,11 @@ def _parse(text: str | bytes, what: str) -> Any:
             return YAML(typ="safe", pure=True).load(text)
     except RecursionError:
         raise InputError(f"{what} is nested too deeply, or contains itself.") from None
-    except (YAMLError, ValueError, TypeError) as error:
+    except Exception as error:  # A tag on the wrong value, as in `!!bool x`, may raise anything.
         mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        if isinstance(error, LookupError | AssertionError):
+            problem = "a value does not suit the !!tag before it"
         where = f" at line {mark.line + 1}" if mark else ""
         raise InputError(f"{what} is not valid YAML{where}: {problem}.{_hint(text)}") from None
     raise InputError(f"{what} expands to more than the limit of {LARGEST_CONFIG:,} values.")

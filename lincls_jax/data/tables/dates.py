@@ -33,7 +33,7 @@ def read_date(cell: object) -> Readings:
     first, separator, second, third, *clock = parts.groups()
     readings = {}
     for order, fields in _orders(first, separator, second, third).items():
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             readings[order] = _days(_date(*fields) + _time(*clock))
     return readings
 

@@ -1,11 +1,7 @@
 """Which reader a file needs."""
 
-import zlib
 from collections.abc import Callable
 from pathlib import Path
-from zipfile import BadZipFile
-
-from python_calamine import CalamineError
 
 from lincls_jax.data.parquet import readable
 from lincls_jax.data.tables import limits
@@ -25,13 +21,11 @@ _READERS: dict[str, Callable[[Request], Table]] = {
     ".npz": read_npz,
 }
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".npy", ".json", ".jsonl", ".pdf", ".zip", ".gz"}
-_DAMAGE = (ValueError, EOFError, KeyError, RuntimeError, BadZipFile, zlib.error, CalamineError)
 
 
 def read_table(request: Request) -> Table:
-    read = _reader(request.path)
-    with readable(request.path, *_DAMAGE):
-        table = read(request)
+    with readable(request.path, Exception):  # The decoders raise errors of every class.
+        table = _reader(request.path)(request)
     return table if table.on_disk else trim(table)
 
 

@@ -166,6 +166,8 @@ def _usable_rows(table: Table, gaps: Gaps, keep: bool) -> np.ndarray:
 def _as_written(table: Table, name: str) -> Any:
     cells = table.columns[name]
     if isinstance(cells, np.ndarray):  # a workbook stores the ID 17 as 17.0
-        whole = [int(c) if isinstance(c, float) and c.is_integer() else c for c in cells]
+        whole = [
+            int(c) if type(c) is float and c.is_integer() and abs(c) < 2**63 else c for c in cells
+        ]
         return pd.Series([None if cell == "" else cell for cell in whole], dtype=object)
     return pd.arrays.ArrowExtensionArray(cells)

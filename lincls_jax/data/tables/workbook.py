@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import time
@@ -85,7 +86,10 @@ def _restore_early_dates(grid: list[list[Any]], path: Path, name: str) -> None:
     """
     from openpyxl import load_workbook
 
-    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+    with (
+        warnings.catch_warnings(action="ignore"),  # They name what openpyxl would lose on saving.
+        closing(load_workbook(path, read_only=True, data_only=True)) as book,
+    ):
         rows = book[name].iter_rows(1, len(grid), 1, len(grid[0]), values_only=True)
         for cells, values in zip(grid, rows, strict=False):
             cells[:] = [v if type(c) is time else c for c, v in zip(cells, values, strict=True)]

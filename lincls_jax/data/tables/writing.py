@@ -84,7 +84,8 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
 
 def _arrow(frame: pd.DataFrame) -> pa.Table:
     """A column has one type here, so one that mixes types becomes text."""
-    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
+    objects = {name: cells.dropna() for name, cells in frame.items() if cells.dtype == object}
+    mixed = [name for name, cells in objects.items() if len(set(map(type, cells))) > 1]
     return pa.Table.from_pandas(frame.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
 
 
