@@ -16,7 +16,7 @@ from typing import Any
 import click
 from platformdirs import user_cache_path
 
-_SMALL_BYTES = 200_000
+_SMALL_BYTES = 10**6
 _CACHE_BYTES = 200 * 10**6
 _DAMAGED = "Error reading persistent compilation cache entry for '(.+?)'"
 # XLA aborts on a flag that it does not know, so one is given only to releases known to have it.
