@@ -38,7 +38,7 @@ def _separate_conversions() -> bool:
     if _mixes_precisions():
         with suppress(ImportError, AttributeError):  # These names are private, and may move.
             from jax._src import dtypes, literals
-            from jaxlib.weakref_lru_cache import weak_key_weak_value_cache
+            from jaxlib.weakref_lru_cache import weak_key_weak_value_cache  # type: ignore
 
             typed = literals.TypedNdArray
 
@@ -47,7 +47,7 @@ def _separate_conversions() -> bool:
 
             caches = {x64: weak_key_weak_value_cache(convert) for x64 in (False, True)}
             dtypes.register_canonicalize_value_handler(
-                np.ndarray, lambda array: caches[jax.config.jax_enable_x64](array)
+                np.ndarray, lambda array: caches[jax.enable_x64.value](array)
             )
     return not _mixes_precisions()
 
