@@ -1,7 +1,8 @@
 """One model, fitted to a table."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -66,14 +67,16 @@ class Fitted:
             with scoring.quietly():
                 return scoring.cross_validate(self.estimator, self.X, self.table, splits)
         except InputError as error:
-            raise InputError(f"Cannot cross-validate, because a fold fails. {error}") from error
+            raise InputError(
+                "Cannot cross-validate, because a fold fails. " + str(error)
+            ) from error
 
     def fairest_predictions(self, seed: int, notify: Notify) -> scoring.Predictions:
         """Held-out ones, unless the rows are too few for that."""
         try:
             return self.cross_validate(FOLDS, seed, notify)
         except InputError as error:
-            notify(f"{error} So the model is scored on its own training rows.")
+            notify(str(error) + " So the model is scored on its own training rows.")
             return scoring.on_training_rows(self.estimator, self.X, self.table)
 
 
@@ -84,22 +87,39 @@ def fit_table(
     estimator: Any = choice.make_estimator(name, options)
     choice.require_use(options, {name: estimator})
     schema, values = table.schema, table.values
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with _catching_warnings() as caught:
         if isinstance(values, Typed):
             X = _fit_on_disk(estimator, table, values, caught, notify)
         else:
             X = choice.features(estimator, schema, values)
             choice.check_suitable(estimator, [X], notify)
             estimator.fit(X, choice.labels(table))
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
+    for message in dict.fromkeys(caught):
         notify(message)
     estimator.classes_, estimator.schema_ = np.array(schema.classes), schema.to_json()
     return Fitted(name, estimator, table, X)
 
 
+@contextmanager
+def _catching_warnings() -> Iterator[list[str]]:
+    """Those about JAX's cache pass through, since the command repairs it when it hears one."""
+    caught: list[str] = []
+    show = warnings.showwarning
+
+    def catch(message: Warning | str, *details: Any) -> None:
+        if "persistent compilation cache" in str(message):
+            show(message, *details)
+        else:
+            caught.append(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = catch  # type: ignore[assignment]
+        yield caught
+
+
 def _fit_on_disk(
-    estimator: Any, table: TrainingTable, typed: Typed, caught: list[Any], notify: Notify
+    estimator: Any, table: TrainingTable, typed: Typed, caught: list[str], notify: Notify
 ) -> LazyMatrix:
     blocks = partial(choice.feature_blocks, estimator, table.schema, typed)
     choice.check_suitable(estimator, blocks(), notify)
