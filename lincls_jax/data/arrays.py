@@ -1,8 +1,8 @@
-"""Users' arrays and DataFrames as checked NumPy, with faults named by row and column."""
+"""Users' arrays as checked NumPy, with faults named by row and column."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,15 +11,14 @@ from lincls_jax.data.matrices import Matrix, blocks, canonical, is_sparse, store
 from lincls_jax.errors import InputError, listing
 
 
-def column_names(X: Any, count: int) -> tuple[str, ...]:
-    """A DataFrame's own names; otherwise x0, x1 and so on."""
-    names = getattr(X, "columns", None)
-    return numbered(count) if names is None else tuple(map(str, names))
-
-
 @lru_cache(maxsize=4)  # Naming a vocabulary takes as long as counting its words.
 def numbered(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
+
+
+def unmasked(X: Any) -> Any:
+    """With NaN for each masked cell."""
+    return np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
 
 
 def require_finite(
@@ -104,16 +103,27 @@ def require_two_classes(classes: Sequence[Any]) -> None:
         )
 
 
-def as_dataset(X: Any, y: Any) -> Dataset:
+def as_dataset(X: Any, y: Any, categories: Literal["dummies", "codes"] = "dummies") -> Dataset:
+    """X is read as the estimators read it. With "codes", a category is its number instead."""
+    import pandas as pd
+
+    from lincls_jax.data import frames
+
+    frames.require_same_order(X=X, y=y)
+    X, labels, features = frames.as_pandas(X), np.asarray(frames.as_pandas(y)), None
+    if isinstance(X, pd.DataFrame):
+        X, features = frames.encode(X, categories)
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "mM" and X.ndim == 2:
+        X = frames.numeric_matrix(pd.DataFrame(X))
     try:
-        values, labels = np.asarray(X, float), np.asarray(y)
+        values = np.asarray(unmasked(X), float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"X must be a dense table of numbers: {error}") from None
+        raise InputError(f"X must be a data frame or a dense table of numbers: {error}") from None
     if values.ndim != 2 or labels.shape != values.shape[:1] or not values.size:
         raise InputError(
             f"X must be rows × columns and y one label per row, not {values.shape} and {labels.shape}."
         )
-    features = column_names(X, values.shape[1])
+    features = features or frames.column_names(X) or numbered(values.shape[1])
     require_finite(values, features)
     classes, codes = encode_labels(labels)
     require_two_classes(classes.tolist())

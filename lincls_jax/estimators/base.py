@@ -1,27 +1,33 @@
-"""What every estimator shares: an all-or-nothing fit, predictions and saving."""
+"""What every estimator shares: the way from X and y to a `Problem`, predictions and saving."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from lincls_jax.data.arrays import require_finite, some
-from lincls_jax.data.matrices import Matrix
+from lincls_jax.data import frames
+from lincls_jax.data.arrays import numbered, require_finite, require_two_classes, some
+from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, only
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import inputs, pooling, storage
-from lincls_jax.estimators.intake import Intake
 from lincls_jax.estimators.messages import explain
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.scores import Output, class_scores
 from lincls_jax.models import Model
 from lincls_jax.rows.placement import own_settings
+from lincls_jax.rows.threads import blas_for
+
+_CHECKED_FIRST = 2**21  # Up to this many cells, X is searched for NaN before the fit.
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -33,7 +39,7 @@ def _takes_any_row(estimator: "Classifier") -> bool:
     return not estimator.__sklearn_tags__().input_tags.positive_only
 
 
-class Classifier(ClassifierMixin, Intake):
+class Classifier(ClassifierMixin, BaseEstimator):
     """A subclass gives `_model`, `_learn` and `summary`.
 
     Attributes:
@@ -44,7 +50,21 @@ class Classifier(ClassifierMixin, Intake):
         left_out_: the names of the columns that were constant or redundant.
     """
 
+    classes_: np.ndarray
+    n_features_in_: int  # X's own columns. With dummies, the model has `len(self._features)`.
+    _encoding_: frames.Encoding | None = None  # If X was a table with names.
+    _levels_: np.ndarray | None = (
+        None  # If y was categorical: indices into `classes_`, in its order.
+    )
+    _order_: np.ndarray | None = None  # The same, if the model numbers the classes in that order.
+
+    _takes_sparse = False
+    _spreads_nan = False  # Any cell that is not finite makes the fit fail.
+    _sees_order = False  # The model numbers the classes of an ordered y as they were declared.
     _advice_if_impossible = "Its values are too large for float64."
+
+    def _model(self) -> Model:
+        raise NotImplementedError
 
     def _learn(self, problem: Problem) -> None:
         raise NotImplementedError
@@ -89,8 +109,9 @@ class Classifier(ClassifierMixin, Intake):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, for labels of any type."""
+        frames.require_same_order(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
-        y = inputs.labels(y, len(predicted), self)
+        y = inputs.labels(y, len(predicted), self)[0]
         right = (
             predicted == y
             if y.dtype.kind == predicted.dtype.kind
@@ -100,7 +121,10 @@ class Classifier(ClassifierMixin, Intake):
             raise InputError(
                 f"No label in y is one of the classes {listing(self.classes_.tolist())}."
             )
-        return float(np.average(right, weights=inputs.weights(sample_weight, len(y))))
+        weight = inputs.weights(sample_weight, len(y))
+        if weight is not None and not weight.any():
+            raise InputError("Every sample_weight is zero, so there are no rows to score.")
+        return float(np.average(right, weights=weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `lincls_jax.load`, whole or not at all. It holds no code and no rows."""
@@ -117,6 +141,13 @@ class Classifier(ClassifierMixin, Intake):
 
     def _restore(self, state: dict[str, Any], model: Model | None) -> None:
         self.__dict__.update(state)
+        if "feature_names_in_" in state and "_encoding_" not in state:  # Format 1.
+            self._encoding_ = frames.Encoding(tuple(state["feature_names_in_"]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "status_" in vars(self)
@@ -165,6 +196,150 @@ class Classifier(ClassifierMixin, Intake):
             )
         return classes if known is None else known
 
+    def _take(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, learn: Callable[[Problem], None]
+    ) -> None:
+        """Check the arguments of `fit`, or with `classes` of `partial_fit`, and learn from them."""
+        hosts = pooling.hosts()
+        pooling.require_same_options(self, classes)
+        frames.require_same_order(X=X, y=y, sample_weight=sample_weight)
+        if classes is not None:
+            self.classes_ = classes
+        X = self._arranged(X)
+        n_rows = inputs.count_rows(X)
+        y, categories = inputs.labels(y, n_rows, self)
+        weight = self._with_class_weight(inputs.weights(sample_weight, n_rows), y, classes)
+        rows = None if weight is None or weight.all() else np.flatnonzero(weight)
+        table = self._training_table(X, None if rows is None else weight > 0)
+        if rows is not None:
+            y, weight = y[rows], weight[rows]
+        if not hosts.sum(len(y)):  # One process may have none, so long as another has some.
+            if classes is not None and hosts.max(n_rows):
+                return
+            why = "Every sample_weight is zero" if n_rows else "X is empty"
+            raise InputError(f"{why}, so there are no rows to fit.")
+        # A pass of its own to look for NaN would add a tenth to a large fit, or double it on disk.
+        large = len(y) * table.shape[1] > _CHECKED_FIRST and not is_sparse(table)
+        later = large and self._spreads_nan and hosts.count == 1
+        matrix = table if later else self._matrix(table, rows, training=True)
+        codes, labels = self._class_codes(y, categories, classes)
+        precision = inputs.precision(X, self._encoding_) if len(y) else 0.0
+        problem = self._problem(matrix, codes, weight, labels, precision)
+        # The largest matrix to factorise is a covariance, or a Hessian.
+        side = len(problem.features) if problem.model.closed_form else problem.n_params
+        try:
+            with blas_for(side), np.errstate(invalid="ignore" if later else None):
+                learn(problem)
+        except Exception:
+            if later:
+                require_finite(table, self._features, rows)
+            raise
+
+    def _with_class_weight(self, weight: Any, y: np.ndarray, classes: Any) -> Any:
+        given = getattr(self, "class_weight", None)
+        if given is None:
+            return weight
+        if classes is not None and isinstance(given, str) and given == "balanced":
+            raise InputError(
+                "class_weight='balanced' needs all the rows, and partial_fit sees only some. Pass a "
+                "dict of the weights that sklearn.utils.compute_class_weight gives."
+            )
+        weight = np.ones(len(y)) if weight is None else weight.copy()
+        kept = weight > 0
+        classes, codes = pooling.classes_and_codes(y[kept], classes)
+        totals = pooling.hosts().sum(np.bincount(codes, weight[kept], len(classes)))
+        weight[kept] *= inputs.class_weights(given, classes.tolist(), totals)[codes]
+        return weight
+
+    def _training_table(self, X: Any, kept: np.ndarray | None) -> Any:
+        """The table of the rows that have any weight."""
+        if kept is not None and isinstance(X, pd.DataFrame) and not frames.is_numeric(X):
+            X, kept = X.loc[kept], None  # First, so that deleted rows add no categories.
+        elif kept is not None and isinstance(X, LazyMatrix | np.memmap) and not kept.any():
+            X, kept = np.empty((0, *X.shape[1:])), None  # A reader would yield no block at all.
+        table = self._table(X)
+        if not self.__sklearn_is_fitted__():
+            self.n_features_in_ = len(self._encoding_.names) if self._encoding_ else table.shape[1]
+        inputs.require_width(table.shape[1], len(self._features), self)
+        pooling.require_same({"columns": self._features})
+        if kept is None:
+            return table
+        return table.loc[kept] if isinstance(table, pd.DataFrame) else only(table, kept)
+
+    def _class_codes(self, y: np.ndarray, categories: Any, classes: Any) -> tuple[np.ndarray, Any]:
+        """Each row's class number as the model sees it, and the labels in that order."""
+        self.classes_, codes = pooling.classes_and_codes(y, classes)
+        require_two_classes(self.classes_.tolist())
+        if not self.__sklearn_is_fitted__():
+            self._levels_, ordered = pooling.declared_order(categories, self.classes_)
+            self._order_ = self._levels_ if ordered and self._sees_order else None
+        if self._order_ is None:
+            return codes, tuple(self.classes_.tolist())
+        return np.argsort(self._order_)[codes], tuple(self.classes_[self._order_].tolist())
+
+    def _problem(
+        self, matrix: Matrix, y: np.ndarray, weight: Any, classes: Any, precision: Any
+    ) -> Problem:
+        hosts, features = pooling.hosts(), self._features
+        if hosts.count > 1:
+            precision = hosts.max(np.full(len(features), precision))
+        intercept = inputs.flag("fit_intercept", getattr(self, "fit_intercept", True))
+        model = self._model()
+        problem = Problem(model, matrix, y, weight, features, classes, precision, intercept, hosts)
+        pooling.require_own_rows(problem)
+        return problem
+
+    @property
+    def _features(self) -> tuple[str, ...]:
+        """The names of the model's columns. A dummy is `island=Dream`."""
+        return self._encoding_.features if self._encoding_ else numbered(self.n_features_in_)
+
+    def _arranged(self, X: Any) -> Any:
+        """X with its columns in the fitted order, and as pandas' if it is a frame."""
+        if is_sparse(X) and not self._takes_sparse:
+            raise InputError(
+                f"{type(self).__name__} needs dense data, and X is sparse. Pass X.toarray(), or use "
+                "LogisticRegression, MultinomialNB, BernoulliNB or Perceptron."
+            )
+        X = frames.as_pandas(X)
+        if not self.__sklearn_is_fitted__():
+            self._encoding_ = frames.Encoding.of(X)
+            self.__dict__.pop("feature_names_in_", None)
+            if self._encoding_ and inputs.has_text_names(X):
+                self.feature_names_in_ = np.array(self._encoding_.names, object)
+            return X
+        if type(X) is np.ndarray and not self._encoding_:
+            return X
+        if isinstance(X, pd.DataFrame) and "schema_" in vars(self):
+            X = frames.as_in_file(X, vars(self)["schema_"], self._features)
+        return inputs.match_columns(X, self._encoding_, self)
+
+    def _table(self, X: Any) -> Any:
+        """X as a matrix, with dummies. A model that takes categories keeps a DataFrame instead."""
+        if not self.__sklearn_is_fitted__():
+            # Only partial_fit knows its classes by now. Its later rows may have more categories.
+            found = frames.find_categories(X, "classes_" in vars(self), pooling.everyones)
+            if found and self._encoding_:
+                self._encoding_ = replace(self._encoding_, categories=found)
+        if self._encoding_ and self._encoding_.needs_dummies(X):
+            return self._encoding_.matrix(X)
+        return inputs.numeric_table(X)
+
+    def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> Matrix:
+        """The numbers that the model sees. `rows` are the user's numbers of the table's rows."""
+        if training:
+            require_finite(table, self._features, rows)
+        return canonical(table) if training else table
+
+    def _read(self, X: Any) -> tuple[Any, Any]:
+        """New rows with their columns in the fitted order, and their table."""
+        X = self._arranged(X)
+        table = self._table(X)
+        inputs.require_width(table.shape[1], len(self._features), self)
+        if not table.shape[0]:
+            raise InputError("X is empty, so there are no rows to predict.")
+        return X, table
+
     def _adopt(self, problem: Problem, fit: Fit) -> None:
         explain(problem, fit)
         self.params_, self.status_, self.log_likelihood_ = (
@@ -182,7 +357,9 @@ class Classifier(ClassifierMixin, Intake):
             unchecked = matrix is table
             result = self._scores(matrix, output, unchecked)
             self._require_possible(result, matrix, output, unchecked)
-        return result
+        if self._order_ is None:
+            return result
+        return self._order_[result] if output == "class" else result[:, np.argsort(self._order_)]
 
     def _require_possible(
         self, result: np.ndarray, X: Matrix, output: Output, unchecked: bool

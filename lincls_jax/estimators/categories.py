@@ -1,26 +1,17 @@
 """Columns of any type as category numbers."""
 
 from collections.abc import Iterable
+from datetime import date
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_array
 
 from lincls_jax.estimators import inputs
 from lincls_jax.rows.counts import Counts
 
-
-def frame(X: Any) -> pd.DataFrame:
-    """X as a DataFrame, each column keeping its own type."""
-    if isinstance(X, pd.DataFrame) and X.size:
-        return X
-    # As objects, so that a list's numbers do not become strings beside its text.
-    X = np.array(X, object) if isinstance(X, list | tuple) else inputs.unmasked(X)
-    return pd.DataFrame(
-        check_array(X, dtype=None, ensure_all_finite=False, input_name="X"), copy=False
-    )
+frame = inputs.mixed_table
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -39,7 +30,7 @@ def grown(known: Iterable[Any], column: pd.Series) -> np.ndarray:
 
 def union(*lists: Iterable[Any]) -> np.ndarray:
     """Sorted, with text after numbers."""
-    values = set(chain(*lists))
+    values = {_key(value): value for value in chain(*lists)}.values()
     try:
         return np.fromiter(
             sorted(values, key=lambda value: (isinstance(value, str), value)), object
@@ -68,8 +59,13 @@ def widened(counts: Counts, old: list[np.ndarray], new: list[np.ndarray]) -> Cou
 
 
 def _places(categories: np.ndarray, values: Any) -> list[int]:
-    place = {category: i for i, category in enumerate(categories)}
-    return [place.get(value, -1) for value in values]
+    place = {_key(category): i for i, category in enumerate(categories)}
+    return [place.get(_key(value), -1) for value in values]
+
+
+def _key(value: Any) -> Any:
+    """One library holds a day as a date, and another as a timestamp."""
+    return pd.Timestamp(value) if isinstance(value, date) else value
 
 
 def draw(

@@ -1,6 +1,7 @@
 """X, y, weights and options as users pass them, checked and turned into NumPy."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,18 +12,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from lincls_jax.data.arrays import encode_labels, some
+from lincls_jax.data import frames
+from lincls_jax.data.arrays import encode_labels, some, unmasked
+from lincls_jax.data.frames import numeric_column as numeric_column
 from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, lazily, with_progress
 from lincls_jax.errors import InputError, listing
+from lincls_jax.estimators.messages import warn
 from lincls_jax.rows.placement import indexable, stays_on_device
 
 _MOST_FRACTIONAL_LABELS = 10
 _WATCHED_CELLS = 2**24
-
-
-def unmasked(X: Any) -> Any:
-    """With NaN for each masked cell."""
-    return np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
 
 
 def on_disk(X: Any) -> LazyMatrix | None:
@@ -50,16 +49,23 @@ def numeric_table(X: Any) -> Matrix:
         return X.astype(float) if X.dtype.itemsize > 8 else X
     if lazy := on_disk(X):
         return lazy
-    if isinstance(X, pd.DataFrame) and X.size:
-        if all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in X.dtypes):
-            return X.to_numpy()
-        return np.array([numeric_column(X.iloc[:, j]) for j in range(X.shape[1])]).T
-    table = check_array(
-        unmasked(X), accept_sparse=True, dtype="numeric", ensure_all_finite=False, input_name="X"
-    )
+    if isinstance(X, pd.DataFrame) and X.shape[1]:
+        return frames.numeric_matrix(X)
+    table = checked_array(X, "numeric")
     if table.dtype.kind in "mM":
-        return numeric_table(pd.DataFrame(table))
-    return table.astype(float) if table.dtype == object else table
+        return frames.numeric_matrix(pd.DataFrame(table))
+    return checked_array(table, float) if table.dtype == object else table
+
+
+def checked_array(X: Any, dtype: Any) -> Any:
+    """scikit-learn's check of shape and type. It allows no rows, as a process's share may have."""
+    try:
+        return check_array(
+            unmasked(X), True, dtype=dtype, ensure_all_finite=False, ensure_min_samples=0
+        )
+    except ValueError as error:
+        advice = " Text is read only from a data frame." * ("string" in str(error))
+        raise InputError(f"{error}{advice}") from None
 
 
 def _is_short_float(kind: Any) -> bool:
@@ -68,74 +74,106 @@ def _is_short_float(kind: Any) -> bool:
 
 
 def _is_matrix(X: Any) -> bool:
-    return X.ndim == 2 and min(X.shape) > 0 and X.dtype.kind in "fiub"
+    return X.ndim == 2 and X.shape[1] > 0 and X.dtype.kind in "fiub"
 
 
-def in_order(X: Any, names: np.ndarray | None) -> Any:
-    """X, with its columns in this order if they have these names."""
-    if not isinstance(X, pd.DataFrame | LazyMatrix) or X.columns is None:
-        return X
-    columns: Any = X.columns if isinstance(X, pd.DataFrame) else pd.Index(X.columns)
-    if columns.has_duplicates:
-        repeated = columns[columns.duplicated()].unique().tolist()
-        raise InputError(f"X has more than one column named {listing(repeated)}. Rename them.")
-    if names is None or set(columns) != set(names) or list(columns) == list(names):
-        return X
-    if isinstance(X, pd.DataFrame):
-        return X[names]
-    order = columns.get_indexer(names)
-    return LazyMatrix(X.shape, lambda: (block[:, order] for block in X.read()), tuple(names))
+def count_rows(X: Any) -> int:
+    if isinstance(X, list | tuple):
+        return len(X)
+    if not (shape := X.shape if hasattr(X, "shape") else np.asarray(X).shape):
+        raise InputError(f"X must be a table of rows and columns, not {type(X).__name__}.")
+    return shape[0]
 
 
-def header(X: Any, width: int) -> Any:
-    """What scikit-learn needs in order to check the columns' names and number."""
-    if isinstance(X, LazyMatrix) and X.columns is not None:
-        return pd.DataFrame(columns=list(X.columns))
-    return X if getattr(X, "columns", None) is not None else np.empty((1, width))
-
-
-def numeric_column(column: pd.Series) -> np.ndarray:
-    """Floats, with NaN for a missing cell. Times are seconds, since 1970 for a date."""
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    elif column.dtype == object and pd.api.types.infer_dtype(column) in ("date", "datetime"):
-        column = pd.to_datetime(column, utc=True)
-    if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0, tz=column.dt.tz and "UTC").as_unit(column.dt.unit)
-    if column.dtype.kind == "m":
-        column = column / pd.Timedelta(seconds=1)
-    if column.dtype.kind == "c":
-        raise InputError(f"Complex data not supported, as in column {column.name!r}.")
-    try:
-        return column.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
+def match_columns(X: Any, encoding: frames.Encoding | None, estimator: Any) -> Any:
+    """X with its columns in the fitted order: by name if both have names, or else by position."""
+    names, title = frames.column_names(X), type(estimator).__name__
+    if names and encoding:
+        for wanted in encoding.names, encoding.features:  # The second has its dummies already.
+            if set(names) == set(wanted):
+                return X if names == wanted else _reordered(X, names, wanted)
+    if frames.is_unnamed(X):
+        if hasattr(estimator, "feature_names_in_"):
+            said = f"X does not have valid feature names, but {title} was fitted with feature names"
+            warn(said, UserWarning)
+    elif encoding and not (encoding.unnamed and has_text_names(X)):
+        lacks = _without(encoding.names, names)
+        faults = {"lacks": lacks, "also has": _without(names, encoding.names)}
         raise InputError(
-            f"Column {column.name!r} is not numeric ({error}). Encode it, as pandas.get_dummies "
-            "does, or use NaiveBayes, which takes categories."
-        ) from None
+            "The feature names should match those that were passed during fit, but X "
+            f"{', and '.join(f'{verb} {listing(each)}' for verb, each in faults.items() if each)}. "
+            "Pass the same columns, in any order."
+        )
+    elif has_text_names(X):
+        warn(f"X has feature names, but {title} was fitted without feature names", UserWarning)
+    if encoding and encoding.categories and not (is_sparse(X) or isinstance(X, LazyMatrix)):
+        X = mixed_table(X)
+        require_width(X.shape[1], len(encoding.names), estimator)
+    return X
 
 
-def precision(X: Any) -> Any:
-    """The machine epsilon of the type that each column came in."""
+def has_text_names(X: Any) -> bool:
+    """scikit-learn's condition for `feature_names_in_`."""
+    return all(isinstance(name, str) for name in X.columns)
 
-    def of(kind: Any) -> float:
-        kind = getattr(kind, "numpy_dtype", kind)
-        if _is_short_float(kind):
-            return float(jnp.finfo(kind).eps)
-        return float(
-            np.finfo(kind if isinstance(kind, np.dtype) and kind.kind == "f" else float).eps
+
+def _without(names: Any, others: Any) -> list[str]:
+    return sorted(set(names) - set(others))
+
+
+def _reordered(X: Any, names: tuple[str, ...], wanted: tuple[str, ...]) -> Any:
+    order = pd.Index(names).get_indexer(wanted)
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, order]
+    dtypes = X.dtypes and tuple(X.dtypes[j] for j in order)
+    return LazyMatrix(X.shape, lambda: (block[:, order] for block in X.read()), wanted, dtypes)
+
+
+def mixed_table(X: Any) -> pd.DataFrame:
+    """X as a DataFrame, each column keeping its own type."""
+    if isinstance(X, pd.DataFrame) and X.shape[1]:
+        return X
+    # As objects, so that a list's numbers do not become strings beside its text.
+    X = np.array(X, object) if isinstance(X, list | tuple) else X
+    return pd.DataFrame(checked_array(X, None), copy=False)
+
+
+def require_width(width: int, expected: int, estimator: object) -> None:
+    if width != expected:
+        raise InputError(
+            f"X has {width} features, but {type(estimator).__name__} is expecting {expected} "
+            "features as input."
         )
 
-    if isinstance(X, pd.DataFrame | LazyMatrix) and X.dtypes is not None:
-        return np.array([of(kind) for kind in X.dtypes])
-    return of(getattr(X, "dtype", None))
+
+def precision(X: Any, encoding: frames.Encoding | None) -> Any:
+    """The machine epsilon of the type that each feature came in."""
+    if not isinstance(X, pd.DataFrame | LazyMatrix) or X.dtypes is None:
+        return _epsilon(getattr(X, "dtype", None))
+    found = np.array([_epsilon(kind) for kind in X.dtypes])
+    return encoding.per_feature(found) if encoding and encoding.needs_dummies(X) else found
 
 
-def labels(y: Any, n_rows: int, estimator: object) -> np.ndarray:
+def _epsilon(kind: Any) -> float:
+    if not isinstance(kind, np.dtype):  # pandas wraps a type to make it nullable or sparse.
+        kind = getattr(kind, "numpy_dtype", getattr(kind, "subtype", None))
+    if _is_short_float(kind):
+        return float(jnp.finfo(kind).eps)
+    return float(np.finfo(kind if isinstance(kind, np.dtype) and kind.kind == "f" else float).eps)
+
+
+def labels(y: Any, n_rows: int, estimator: object) -> tuple[np.ndarray, pd.CategoricalDtype | None]:
+    """Each row's label, and the categories if y declares any."""
     if y is None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None.")
-    if isinstance(y, pd.Series) and isinstance(y.dtype, pd.StringDtype):
+    y = frames.as_pandas(y)
+    kind = (
+        y.dtypes.iloc[0]
+        if isinstance(y, pd.DataFrame) and y.shape[1]
+        else getattr(y, "dtype", None)
+    )
+    if isinstance(y, pd.Series) and isinstance(kind, pd.StringDtype):
         codes, found = pd.factorize(y, use_na_sentinel=False)  # One Python string for each class.
         y = np.asarray(found)[codes]
     y = np.asarray(y)
@@ -144,7 +182,7 @@ def labels(y: Any, n_rows: int, estimator: object) -> np.ndarray:
         raise InputError(
             f"X and y have inconsistent lengths: X has {n_rows} rows, and y has {len(y)}."
         )
-    return y
+    return y, kind if isinstance(kind, pd.CategoricalDtype) else None
 
 
 def classes_and_codes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +208,7 @@ def codes_among(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
         raise InputError(
             f"y holds {listing(new)}, but the classes are {listing(classes.tolist())}."
         )
-    return np.array([places[label] for label in found.tolist()])[codes]
+    return np.array([places[label] for label in found.tolist()], int)[codes]
 
 
 def weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -182,7 +220,7 @@ def weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise InputError(
             f"sample_weight has shape {weight.shape}, and X has a length of {n_rows} rows."
         )
-    if not (weight.min() >= 0 and np.isfinite(weight.sum())):
+    if not (weight.min(initial=0) >= 0 and np.isfinite(weight.sum())):
         for what, bad in [
             ("NaN", np.isnan(weight)),
             ("infinity", np.isinf(weight)),
@@ -195,6 +233,23 @@ def weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
                 )
         raise InputError("The sum of sample_weight is infinite. Scale the weights down.")
     return weight
+
+
+def class_weights(given: Any, classes: list[Any], totals: np.ndarray) -> np.ndarray:
+    """The factor for each class, as in scikit-learn. `totals` are their sums of sample_weight."""
+    if isinstance(given, str) and given == "balanced":
+        return totals.sum() / (len(classes) * totals)
+    if not isinstance(given, Mapping | pd.Series):
+        raise InputError(
+            f"class_weight must be None, 'balanced' or a dict from class to weight, not {given!r}."
+        )
+    given = dict(given.items())
+    # A spare key is harmless if every class has its own, as in a fold that lacks a rare class.
+    if (spare := [key for key in given if key not in classes]) and set(classes) - set(given):
+        raise InputError(
+            f"class_weight names {listing(spare)}, but the classes are {listing(classes)}."
+        )
+    return np.array([number(f"class_weight[{k!r}]", given.get(k, 1)) for k in classes])
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:

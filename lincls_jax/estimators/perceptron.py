@@ -30,6 +30,7 @@ class Perceptron(Classifier):
         average: return the mean of all iterates, which is steadier if no line separates the rows.
         standardize: work on standardised columns, so that units do not matter. By default it
             follows `shuffle`, so that `shuffle=False` is exactly the textbook's algorithm.
+        class_weight: multiplies each row's weight: a dict by class, or "balanced" for equal totals.
     """
 
     _takes_sparse = True
@@ -43,19 +44,13 @@ class Perceptron(Classifier):
         standardize: bool | None = None,
         learning_rate: float = 1.0,
         fit_intercept: bool = True,
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
-        self.max_iter, self.shuffle, self.average, self.standardize = (
-            max_iter,
-            shuffle,
-            average,
-            standardize,
-        )
-        self.learning_rate, self.fit_intercept, self.random_state = (
-            learning_rate,
-            fit_intercept,
-            random_state,
-        )
+        self.max_iter, self.shuffle, self.average = max_iter, shuffle, average
+        self.standardize, self.learning_rate = standardize, learning_rate
+        self.fit_intercept, self.class_weight = fit_intercept, class_weight
+        self.random_state = random_state
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One more pass, over these rows. The first call must list all the classes."""

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 from typing import Any, TypeVar
 
 import jax
@@ -37,23 +38,42 @@ def classes_and_codes(y: np.ndarray, known: np.ndarray | None) -> tuple[np.ndarr
         own = inputs.classes_and_codes(y)
         if hosts().count == 1:
             return own
-        found = everyones(own[0])
-        if len({isinstance(labels.tolist()[0], str) for labels in found}) > 1:
+        found = [labels for labels in everyones(own[0]) if len(labels)] or [own[0]]
+        if len({isinstance(labels.tolist()[0], str) for labels in found if len(labels)}) > 1:
             raise InputError("y holds text in some processes and not in others. Use one type.")
         known = encode_labels(np.concatenate(found))[0]
     return known, inputs.codes_among(y, known)
 
 
-def require_same_fit(estimator: Any, features: tuple[str, ...], classes: Any) -> None:
+def declared_order(kind: Any, classes: np.ndarray) -> tuple[np.ndarray | None, bool]:
+    """For a categorical y of this dtype: the classes' indices in its order, and whether it is ordered."""
+    own = None
+    if kind is not None:
+        places = kind.categories.get_indexer(pd.Index(classes, tupleize_cols=False))
+        own = [k for k in np.argsort(places).tolist() if places[k] >= 0], bool(kind.ordered)
+    if not (shares := list(filter(None, everyones(own)))):
+        return None, False
+    orders = sorted((order for order, _ in shares), key=len, reverse=True)
+    levels = list(dict.fromkeys(chain(*orders, range(len(classes)))))
+    ordered = any(flag for _, flag in shares)
+    if ordered and (
+        len(orders[0]) < len(classes) or any(o != sorted(o, key=levels.index) for o in orders)
+    ):
+        raise InputError(
+            "y is ordered, so its categories must list every class, in one order in every process."
+        )
+    return np.array(levels), ordered
+
+
+def require_same_options(estimator: Any, classes: Any) -> None:
+    if hosts().count > 1:
+        options = estimator.get_params(deep=False) | {"random_state": None}
+        require_same({"estimator": type(estimator).__name__, **options, "classes": classes})
+
+
+def require_same(given: dict[str, Any]) -> None:
     if hosts().count == 1:
         return
-    options = estimator.get_params(deep=False) | {"random_state": None}
-    given = {
-        "estimator": type(estimator).__name__,
-        **options,
-        "columns": features,
-        "classes": classes,
-    }
     own = {name: _plain(value) for name, value in given.items()}
     first, *others = everyones(own)
     for i, other in enumerate(others, 1):

@@ -22,16 +22,18 @@ import pandas as pd
 
 from lincls_jax import models
 from lincls_jax.data.atomic import replacing
+from lincls_jax.data.frames import Encoding
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.perceptron import Progress
 from lincls_jax.rows import Linear
 from lincls_jax.rows.counts import Counts
 from lincls_jax.rows.moments import Moments
 
-FORMAT = 1
+FORMAT = 2  # 2 added a frame's encoding, and the order of a categorical y.
 
 # These names are part of the format.
 _RECORDS: dict[str, Any] = {
+    "encoding": Encoding,
     "linear": Linear,
     "moments": Moments,
     "counts": Counts,

@@ -1,10 +1,11 @@
 """Files that were saved in each format version must open in every later release.
 
-To add the files of a new version, run this module as a script. Never replace an old version's.
+To add files of a new version, run this module with the cases' names. Never replace an old version's.
 """
 
 import enum
 import json
+import sys
 import warnings
 import zipfile
 from pathlib import Path
@@ -48,6 +49,17 @@ CASES = {
     "categorical_nb": (lc.CategoricalNB(), BANDS, y),
     "naive_bayes": (lc.NaiveBayes(), MIXED, y),
 }
+FORMAT_1 = list(CASES)
+TYPED = X.assign(
+    room=pd.Categorical.from_codes(np.arange(100) % 3, [30, 10, 20]),
+    board=np.where(np.arange(100) % 7 < 3, "north", "east"),
+    sat=pd.date_range("2020-01-01", periods=100).to_numpy()[np.arange(100) * 37 % 100],
+)
+CASES |= {
+    "dummies": (lc.LogisticRegression(), TYPED, pd.Categorical(y, ["yes", "no"])),
+    "dummies_gda": (lc.GDA(), TYPED, y),
+    "class_weight": (lc.Perceptron(max_iter=3, class_weight={"no": 1, "yes": 1}), TYPED, y),
+}
 
 
 def observed(fitted, table):
@@ -60,23 +72,31 @@ def observed(fitted, table):
     }
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_file_of_format_1_opens_whole(name):
-    expected = json.loads((FIXTURES / "models_v1/expected.json").read_text())[name]
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(1, name) for name in FORMAT_1] + [(2, name) for name in CASES if name not in FORMAT_1],
+)
+def test_a_file_of_each_format_opens_whole(version, name):
+    folder = FIXTURES / f"models_v{version}"
+    expected = json.loads((folder / "expected.json").read_text())[name]
     estimator, table, labels = CASES[name]
-    loaded = lc.load(
-        FIXTURES / f"models_v1/{name}.lincls", model=OWN if name == "own_model" else None
-    )
+    loaded = lc.load(folder / f"{name}.lincls", model=OWN if name == "own_model" else None)
     assert (type(loaded), loaded.get_params()) == (type(estimator), estimator.get_params())
     assert (loaded.classes_.tolist(), list(loaded.feature_names_in_)) == (
         sorted(set(labels)),
         list(table),
     )
-    for key, values in observed(loaded, table).items():
-        assert_allclose(values, expected[key], rtol=1e-10)
+    for key, values in expected.items():
+        assert_allclose(observed(loaded, table)[key], values, rtol=1e-10)
     if hasattr(loaded, "partial_fit"):
         before = loaded.summary().n_rows
         assert loaded.partial_fit(table, labels).summary().n_rows == 2 * before
+
+
+def test_a_file_of_format_1_still_matches_names_and_reads_categories_as_numbers():
+    loaded = lc.load(FIXTURES / "models_v1/logistic.lincls")
+    shuffled = X.astype("category").iloc[:, ::-1]
+    assert_allclose(loaded.predict_proba(shuffled), loaded.predict_proba(X), rtol=1e-12)
 
 
 def test_damage_anywhere_in_a_file_is_refused_or_harmless(tmp_path):
@@ -99,7 +119,7 @@ def test_a_newer_a_foreign_and_a_missing_file_are_named(tmp_path, monkeypatch):
         lc.GDA().fit(X, y).save(tmp_path / "newer")
     np.savez(tmp_path / "foreign.npz", header=np.array([print], object))
     for name, message in [
-        ("newer", "version 2, newer"),
+        ("newer", f"version {storage.FORMAT + 1}, newer"),
         ("foreign.npz", "not a saved"),
         ("absent", "no file"),
     ]:
@@ -125,7 +145,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     folder, expected = FIXTURES / f"models_v{storage.FORMAT}", {}
     folder.mkdir()
-    for name, (estimator, table, labels) in CASES.items():
+    for name in sys.argv[1:]:
+        estimator, table, labels = CASES[name]
         estimator.fit(table, labels).save(folder / f"{name}.lincls")
         expected[name] = observed(estimator, table)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -23,6 +23,13 @@ table = pd.DataFrame(
     {"x": X[:, 0], "flag": np.where(second, X[:, 2], 0), "shade": np.where(second, "red", y)}
 )
 marked = np.c_[X[:, :2], second & (y == "c") & (X[:, 2] > 3)]
+SHADES = rng.choice(["blue", "green"], 6000)
+
+
+class Balanced(lc.GDA):
+    class_weight = "balanced"
+
+
 CASES = {
     "softmax": (lc.LogisticRegression(), X, y),
     "separated": (lc.LogisticRegression(), marked, y),
@@ -30,12 +37,16 @@ CASES = {
     "gda": (lc.GDA(), X, y),
     "words": (lc.MultinomialNB(), sparse.csr_array(abs(X[:, ::2]).round()), y),
     "mixed": (lc.NaiveBayes(), table, y),
+    "dummies": (lc.GaussianNB(), table.assign(shade=np.where(second, "red", SHADES)), y),
+    "balanced": (Balanced(), X, y),
 }
+# These are fitted again with every row in process 0.
+LOPSIDED = ["softmax", "named", "gda", "words", "mixed", "dummies"]
 
 
-def outcome(estimator, X, y, rows):
+def outcome(estimator, X, y, rows, weight=None):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        estimator.fit(X[rows], y[rows])
+        estimator.fit(X[rows], y[rows], weight)
     numbers = (
         estimator.predict_proba(X[:50]),
         estimator.log_likelihood_,
@@ -50,6 +61,13 @@ def failure(estimator, X, y, **classes):
         (estimator.partial_fit if classes else estimator.fit)(X, y, **classes)
     except (lc.InputError, RuntimeError) as error:
         return str(error)
+
+
+def attempt(*case):
+    try:
+        return outcome(*case)
+    except Exception as error:  # So that one case does not take the others with it.
+        return [repr(error)], []
 
 
 def work(rank, port):
@@ -71,9 +89,13 @@ def work(rank, port):
         "same rows": failure(lc.GDA(), X, y),
         "perceptron": failure(lc.Perceptron(), X[own], y[own]),
     }
-    print(
-        json.dumps(found | {name: outcome(*case, own) for name, case in CASES.items()}), flush=True
-    )
+    found |= {name: outcome(*case, own) for name, case in CASES.items()}
+    found["no rows at all"] = failure(lc.GDA(), X[:0], y[:0])
+    mine = np.full(6000, rank == 0)
+    for name in LOPSIDED:
+        found[f"{name}, no rows"] = attempt(*CASES[name], mine)
+        found[f"{name}, no weight"] = attempt(*CASES[name], slice(None), 1.0 * mine)
+    print(json.dumps(found), flush=True)
     if rank == 1:
         lc.GDA._publish = lambda *_: os._exit(9)
     print(failure(lc.GDA(), X[own], y[own]), flush=True)
@@ -99,10 +121,12 @@ def printed():
     return [[line for line in each if not line.startswith("[Gloo]")] for each in lines]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [*CASES, *(f"{name}, no {what}" for name in LOPSIDED for what in ("rows", "weight"))]
+)
 def test_every_process_gets_the_fit_of_all_the_rows(printed, name):
     first, other = (json.loads(lines[0])[name] for lines in printed)
-    words, numbers = outcome(*CASES[name], slice(None))
+    words, numbers = outcome(*CASES[name.split(",")[0]], slice(None))
     assert first == other
     assert first[0] == words
     assert_allclose(first[1], numbers, rtol=1e-7, atol=1e-9)
@@ -116,6 +140,7 @@ def test_every_process_gets_the_fit_of_all_the_rows(printed, name):
         ("priors", "process 0 has priors = [0.2, 0.3, 0.5]"),
         ("classes", "process 1 has ['b', 'c']"),
         ("same rows", "Every process passed the same rows"),
+        ("no rows at all", "X is empty"),
         ("perceptron", "processes cannot share it"),
     ],
 )

@@ -9,8 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lincls_jax.data.tables import Column, ReadOptions, Schema, read_for_prediction, read_names
-from lincls_jax.data.tables.spelling import clean, count, label_key
+from lincls_jax.data.frames import DAY
+from lincls_jax.data.tables import (
+    Column,
+    PredictionTable,
+    ReadOptions,
+    Schema,
+    read_for_prediction,
+    read_names,
+)
+from lincls_jax.data.tables.spelling import MISSING, as_label, clean, count, label_key
 from lincls_jax.data.tables.typed import progress_of
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import NaiveBayes
@@ -28,20 +36,19 @@ def predict_table(
     `model` is the `my_model.py:name` that was fitted, if it was no built-in one.
     """
     estimator = _load(saved, model)
-    schema = (
-        Schema.from_json(estimator.schema_)
-        if hasattr(estimator, "schema_")
-        else _implied_schema(estimator, path, options, notify)
-    )
-    keep_missing = isinstance(estimator, NaiveBayes)
-    table = read_for_prediction(path, schema, options, keep_missing=keep_missing)
+    schema, table = _read(estimator, path, options, notify)
+    # A file's dates are read as days, and a model from Python saw seconds.
+    dates = [c.name for c in schema.used if c.role == "date" and not hasattr(estimator, "schema_")]
     for notice in table.notices:
         notify(notice)
     unseen: defaultdict[str, set[float]] = defaultdict(set)
     done = 0
     with progress_of(table.typed.table, "rows predicted") as update:
         for block in table.blocks(len(schema.classes)):
-            X = _as_fitted(estimator, choice.features(estimator, schema, block.values), unseen)
+            X = choice.features(estimator, schema, block.values)
+            for name in dates:
+                X[name] = X[name] * DAY
+            X = _as_fitted(estimator, X, unseen)
             try:
                 predictions = _predictions(estimator, X)
             except InputError as error:  # It counts rows from the start of the block.
@@ -62,6 +69,35 @@ def _load(saved: Path, model: str | None) -> Any:
     if model and not isinstance(getattr(estimator, "model", None), Model):
         raise InputError(f"{saved} holds a built-in model, so it has no use for {model}.")
     return estimator
+
+
+def _read(
+    estimator: Any, path: Path, options: ReadOptions, notify: Notify
+) -> tuple[Schema, PredictionTable]:
+    def read(schema: Schema) -> tuple[Schema, PredictionTable]:
+        keep_missing = isinstance(estimator, NaiveBayes)
+        return schema, read_for_prediction(path, schema, options, keep_missing=keep_missing)
+
+    if hasattr(estimator, "schema_"):
+        return read(Schema.from_json(estimator.schema_))
+    schema = _implied_schema(estimator, path, options, notify)
+    try:
+        return read(schema)
+    except InputError:  # The dates may be given as seconds.
+        seconds = {c: Column(c.name, "number") for c in schema.columns if c.role == "date"}
+        if not seconds or not _is_readable(
+            path, replace(schema, columns=(*seconds.values(),)), options
+        ):
+            raise
+    return read(replace(schema, columns=tuple(seconds.get(c, c) for c in schema.columns)))
+
+
+def _is_readable(path: Path, schema: Schema, options: ReadOptions) -> bool:
+    try:
+        read_for_prediction(path, schema, options, keep_missing=True)
+    except InputError:
+        return False
+    return True
 
 
 def _predictions(estimator: Any, X: pd.DataFrame) -> pd.DataFrame:
@@ -96,13 +132,15 @@ def _as_fitted(
                 unseen[column.name] |= new
         elif not hasattr(estimator, "schema_"):
             X.isetitem(j, column.cat.rename_categories(known))
-    return X.set_axis(getattr(estimator, "feature_names_in_", range(X.shape[1])), axis=1)
+    return X.set_axis(estimator._features if estimator._encoding_ else range(X.shape[1]), axis=1)
 
 
 def _implied_schema(estimator: Any, path: Path, options: ReadOptions, notify: Notify) -> Schema:
     """For an estimator that was fitted in Python, and so carries no schema."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is None:
+    encoding = estimator._encoding_
+    if encoding and not encoding.unnamed:
+        names = encoding.names
+    else:
         names, needed = read_names(path, options), estimator.n_features_in_
         if len(names) != needed:
             raise InputError(
@@ -111,18 +149,25 @@ def _implied_schema(estimator: Any, path: Path, options: ReadOptions, notify: No
             )
         notify(f"The model's columns have no names, so it is given {listing(names)}, in order.")
     columns = [Column(name, "number") for name in names]
+    for j, name in enumerate(encoding.names if encoding else ()):
+        if name in encoding.categories:
+            columns[j] = _text_column(columns[j], encoding.categories[name])
+        elif name in encoding.dates:
+            columns[j] = replace(columns[j], role="date")
     for j, known in _categories(estimator).items():
         if any(type(value) not in (int, float) for value in known):
             columns[j] = _text_column(columns[j], known)
     return Schema("", tuple(estimator.classes_.tolist()), tuple(columns))
 
 
-def _text_column(column: Column, known: np.ndarray) -> Column:
-    labels = tuple(map(clean, known))
+def _text_column(column: Column, known: Any) -> Column:
+    labels = tuple(as_label(clean(value)) for value in known)
     if len(set(labels)) < len(labels):
         raise InputError(
             f"In column {column.name!r} the model has categories that look alike in a file: "
             f"{listing(known)}. Predict from Python, or clean them and fit again."
         )
-    exact = len(set(map(label_key, labels))) < len(labels)
+    # A lenient reading would merge `a` with `A`, and take the category `NA` for a missing cell.
+    keys = set(map(label_key, labels))
+    exact = len(keys) < len(labels) or any(label.casefold() in MISSING for label in labels)
     return replace(column, role="category", categories=labels, exact=exact)
