@@ -56,7 +56,10 @@ def _converted(frame: nw.DataFrame[Any]) -> pd.DataFrame:
     kinds = frame.schema
     if len(set(kinds.values())) == 1 and kinds[frame.columns[0]].is_float():
         return pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)  # Often a view.
-    result = frame.to_pandas()
+    huge = [
+        name for name, kind in kinds.items() if kind in (nw.Int128, nw.UInt128)
+    ]  # Not in Arrow.
+    result = frame.with_columns(frame[name].cast(nw.Float64) for name in huge).to_pandas()
     # A polars Categorical declares no order, and would arrive in that of its first appearances.
     for name in (name for name, kind in kinds.items() if kind == nw.Categorical):
         result[name] = result[name].cat.reorder_categories(sorted(result[name].cat.categories))
@@ -82,12 +85,17 @@ def require_same_order(**given: Any) -> None:
             )
 
 
+def own_names(X: Any) -> list[Any]:
+    """The columns' names as they are, or none."""
+    if isinstance(X, pd.DataFrame):
+        return X.columns.tolist()
+    return list(X.columns or ()) if isinstance(X, LazyMatrix) else []
+
+
 def column_names(X: Any) -> tuple[str, ...] | None:
     """As text, which is all that polars and Arrow keep of the name 2019 or ("a", 1)."""
-    if not isinstance(X, pd.DataFrame | LazyMatrix) or X.columns is None:
-        return None
-    _require_distinct(names := tuple(map(str, X.columns)))
-    return names
+    _require_distinct(names := tuple(map(str, own_names(X))))
+    return names or None
 
 
 def _require_distinct(names: Any) -> None:
@@ -98,7 +106,8 @@ def _require_distinct(names: Any) -> None:
 
 def is_unnamed(X: Any) -> bool:
     """Whether X has no names, or only the positions that pandas gives in their place."""
-    return column_names(X) is None or list(X.columns) == list(range(X.shape[1]))
+    names = own_names(X)
+    return names == list(range(len(names)))
 
 
 def is_numeric(frame: pd.DataFrame) -> bool:
@@ -119,7 +128,7 @@ def numeric_column(column: pd.Series) -> np.ndarray:
         return np.append(values, np.nan)[column.cat.codes]
     held = _contents(column)
     if held == "period":
-        column = column.infer_objects().dt.to_timestamp()
+        column = column.infer_objects().dt.to_timestamp().dt.tz_localize("UTC")
     elif held in ("date", "datetime", "datetime64"):
         column = pd.to_datetime(column, utc=True)
     elif held in ("time", "timedelta", "timedelta64"):

@@ -114,7 +114,7 @@ def match_columns(X: Any, encoding: frames.Encoding | None, estimator: Any) -> A
 
 def has_text_names(X: Any) -> bool:
     """scikit-learn's condition for `feature_names_in_`."""
-    return all(isinstance(name, str) for name in X.columns)
+    return all(isinstance(name, str) for name in frames.own_names(X))
 
 
 def _without(names: Any, others: Any) -> list[str]:
@@ -150,7 +150,9 @@ def precision(X: Any, encoding: frames.Encoding | None) -> Any:
     """The machine epsilon of the type that each feature came in."""
     if not isinstance(X, pd.DataFrame | LazyMatrix) or X.dtypes is None:
         return _epsilon(getattr(X, "dtype", None))
-    found = np.array([_epsilon(kind) for kind in X.dtypes])
+    kinds = list(X.dtypes)
+    of = {kind: _epsilon(kind) for kind in set(kinds)}
+    found = np.array([of[kind] for kind in kinds])
     return encoding.per_feature(found) if encoding and encoding.needs_dummies(X) else found
 
 
@@ -214,7 +216,10 @@ def codes_among(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weight = np.asarray(sample_weight, float)
+    try:
+        weight = np.asarray(sample_weight, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold a number for each row: {error}") from None
     weight = np.full(n_rows, weight) if weight.ndim == 0 else weight
     if weight.shape != (n_rows,):
         raise InputError(

@@ -119,6 +119,13 @@ def test_a_time_is_seconds_in_any_unit_or_zone(value, kind, seconds):
         assert_array_equal(numeric_table(frames.as_pandas(X)), [[seconds], [np.nan]])
 
 
+def test_a_period_is_its_start_and_a_huge_integer_is_a_float():
+    assert numeric_table(pd.DataFrame({"t": [pd.Period("1970-02")]})) == 31 * 86_400
+    assert (
+        numeric_table(frames.as_pandas(pl.DataFrame({"n": [2**80]}, {"n": pl.Int128}))) == 2.0**80
+    )
+
+
 @libraries
 def test_a_float32_total_is_redundant_in_any_library(convert):
     X = FRAME[["site", "x"]].assign(z=days / 7, total=np.float32(x + days / 7))

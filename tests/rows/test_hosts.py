@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -40,8 +41,8 @@ CASES = {
     "dummies": (lc.GaussianNB(), table.assign(shade=np.where(second, "red", SHADES)), y),
     "balanced": (Balanced(), X, y),
 }
-# These are fitted again with every row in process 0.
-LOPSIDED = ["softmax", "named", "gda", "words", "mixed", "dummies"]
+# These are fitted again with all the rows in process 0.
+LOPSIDED = ["softmax", "gda", "words", "mixed", "dummies"]
 
 
 def outcome(estimator, X, y, rows, weight=None):
@@ -113,7 +114,8 @@ def printed():
         for command in commands
     ]
     try:
-        lines = [worker.communicate(timeout=200)[0].splitlines() for worker in workers]
+        with ThreadPoolExecutor() as pool:  # A worker whose pipe is full would stall the other.
+            lines = list(pool.map(lambda w: w.communicate(timeout=200)[0].splitlines(), workers))
     finally:
         for worker in workers:
             worker.kill()
@@ -127,8 +129,8 @@ def printed():
 def test_every_process_gets_the_fit_of_all_the_rows(printed, name):
     first, other = (json.loads(lines[0])[name] for lines in printed)
     words, numbers = outcome(*CASES[name.split(",")[0]], slice(None))
-    assert first == other
     assert first[0] == words
+    assert first == other
     assert_allclose(first[1], numbers, rtol=1e-7, atol=1e-9)
 
 
