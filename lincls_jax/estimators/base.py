@@ -18,7 +18,7 @@ from lincls_jax.data import frames
 from lincls_jax.data.arrays import numbered, require_finite, require_two_classes, some
 from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, only
 from lincls_jax.errors import InputError, listing
-from lincls_jax.estimators import inputs, pooling, storage
+from lincls_jax.estimators import pooling, storage, validation
 from lincls_jax.estimators.messages import explain
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.problem import Fit, Problem
@@ -111,7 +111,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The accuracy, for labels of any type."""
         frames.require_same_order(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
-        y = inputs.labels(y, len(predicted), self)[0]
+        y = validation.labels(y, len(predicted), self)[0]
         right = (
             predicted == y
             if y.dtype.kind == predicted.dtype.kind
@@ -121,7 +121,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"No label in y is one of the classes {listing(self.classes_.tolist())}."
             )
-        weight = inputs.weights(sample_weight, len(y))
+        weight = validation.weights(sample_weight, len(y))
         if weight is not None and not weight.any():
             raise InputError("Every sample_weight is zero, so there are no rows to score.")
         return float(np.average(right, weights=weight))
@@ -185,7 +185,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _classes_so_far(self, classes: Any) -> np.ndarray:
         known = vars(self).get("classes_")
         if classes is not None:
-            classes = inputs.classes_and_codes(np.repeat(np.asarray(classes), 2))[0]
+            classes = validation.classes_and_codes(np.repeat(np.asarray(classes), 2))[0]
             if known is not None and classes.tolist() != known.tolist():
                 raise InputError(
                     f"classes={classes.tolist()} is not the same as before: {known.tolist()}."
@@ -206,9 +206,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if classes is not None:
             self.classes_ = classes
         X = self._arranged(X)
-        n_rows = inputs.count_rows(X)
-        y, categories = inputs.labels(y, n_rows, self)
-        weight = self._with_class_weight(inputs.weights(sample_weight, n_rows), y, classes)
+        n_rows = validation.count_rows(X)
+        y, categories = validation.labels(y, n_rows, self)
+        weight = self._with_class_weight(validation.weights(sample_weight, n_rows), y, classes)
         rows = None if weight is None or weight.all() else np.flatnonzero(weight)
         table = self._training_table(X, None if rows is None else weight > 0)
         if rows is not None:
@@ -223,7 +223,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         later = large and self._spreads_nan and hosts.count == 1
         matrix = table if later else self._matrix(table, rows, training=True)
         codes, labels = self._class_codes(y, categories, classes)
-        precision = inputs.precision(X, self._encoding_) if len(y) else 0.0
+        precision = validation.precision(X, self._encoding_) if len(y) else 0.0
         problem = self._problem(matrix, codes, weight, labels, precision)
         # The largest matrix to factorise is a covariance, or a Hessian.
         side = len(problem.features) if problem.model.closed_form else problem.n_params
@@ -248,7 +248,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         kept = weight > 0
         classes, codes = pooling.classes_and_codes(y[kept], classes)
         totals = pooling.hosts().sum(np.bincount(codes, weight[kept], len(classes)))
-        weight[kept] *= inputs.class_weights(given, classes.tolist(), totals)[codes]
+        weight[kept] *= validation.class_weights(given, classes.tolist(), totals)[codes]
         return weight
 
     def _training_table(self, X: Any, kept: np.ndarray | None) -> Any:
@@ -260,7 +260,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = self._table(X)
         if not self.__sklearn_is_fitted__():
             self.n_features_in_ = len(self._encoding_.names) if self._encoding_ else table.shape[1]
-        inputs.require_width(table.shape[1], len(self._features), self)
+        validation.require_width(table.shape[1], len(self._features), self)
         pooling.require_same({"columns": self._features})
         if kept is None:
             return table
@@ -283,7 +283,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         hosts, features = pooling.hosts(), self._features
         if hosts.count > 1:
             precision = hosts.max(np.full(len(features), precision))
-        intercept = inputs.flag("fit_intercept", getattr(self, "fit_intercept", True))
+        intercept = validation.flag("fit_intercept", getattr(self, "fit_intercept", True))
         model = self._model()
         problem = Problem(model, matrix, y, weight, features, classes, precision, intercept, hosts)
         pooling.require_own_rows(problem)
@@ -305,14 +305,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             self._encoding_ = frames.Encoding.of(X)
             self.__dict__.pop("feature_names_in_", None)
-            if self._encoding_ and inputs.has_text_names(X):
+            if self._encoding_ and validation.has_text_names(X):
                 self.feature_names_in_ = np.array(self._encoding_.names, object)
             return X
         if type(X) is np.ndarray and not self._encoding_:
             return X
         if isinstance(X, pd.DataFrame) and "schema_" in vars(self):
             X = frames.as_in_file(X, vars(self)["schema_"], self._features)
-        return inputs.match_columns(X, self._encoding_, self)
+        return validation.match_columns(X, self._encoding_, self)
 
     def _table(self, X: Any) -> Any:
         """X as a matrix, with dummies. A model that takes categories keeps a DataFrame instead."""
@@ -323,7 +323,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 self._encoding_ = replace(self._encoding_, categories=found)
         if self._encoding_ and self._encoding_.needs_dummies(X):
             return self._encoding_.matrix(X)
-        return inputs.numeric_table(X)
+        return validation.numeric_table(X)
 
     def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> Matrix:
         """The numbers that the model sees. `rows` are the user's numbers of the table's rows."""
@@ -335,7 +335,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """New rows with their columns in the fitted order, and their table."""
         X = self._arranged(X)
         table = self._table(X)
-        inputs.require_width(table.shape[1], len(self._features), self)
+        validation.require_width(table.shape[1], len(self._features), self)
         if not table.shape[0]:
             raise InputError("X is empty, so there are no rows to predict.")
         return X, table

@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from lincls_jax.data.arrays import refuse_cells, require_finite, some
+from lincls_jax.data.frames import numeric_column
 from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks
 from lincls_jax.errors import InputError, unknown
-from lincls_jax.estimators import categories, inputs, pooling
+from lincls_jax.estimators import categories, pooling, validation
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.estimators.naive_bayes import Smoothed, warn_of_zero_variances, zero_variances
 from lincls_jax.fitting.problem import Problem
@@ -22,7 +23,7 @@ class _WithCategories(Smoothed):
     categories_: list[np.ndarray]
 
     def _table(self, X: Any) -> pd.DataFrame | LazyMatrix:
-        return inputs.on_disk(X) or categories.frame(X)
+        return validation.on_disk(X) or categories.frame(X)
 
     def _survey(self, columns: list[pd.Series]) -> list[pd.Series]:
         """Take note of some training rows, and return their categorical columns."""
@@ -197,7 +198,7 @@ class NaiveBayes(_WithCategories):
 
     def _encode(self, table: pd.DataFrame, rows: np.ndarray | None) -> np.ndarray:
         columns = self._columns(table)
-        numbers = {j: inputs.numeric_column(columns[j]) for j in self._where(False)}
+        numbers = {j: numeric_column(columns[j]) for j in self._where(False)}
         codes = self._codes([columns[j] for j in self._where(True)])
         X = np.array([*numbers.values(), *codes], float).T
         require_finite(
@@ -231,7 +232,7 @@ class NaiveBayes(_WithCategories):
 
     def _options(self) -> dict[str, Any]:
         binary = np.array([self._kinds_[j] != "gaussian" for j in self._where(False)], bool)
-        return super()._options() | {"binary": binary, "ddof": inputs.whole("ddof", self.ddof)}
+        return super()._options() | {"binary": binary, "ddof": validation.whole("ddof", self.ddof)}
 
     def _publish(self, problem: Problem) -> None:
         kinds = [kind.replace("binary so far", "bernoulli") for kind in self._kinds_]
@@ -277,7 +278,7 @@ class NaiveBayes(_WithCategories):
 
 def _has_other_values(column: pd.Series) -> bool:
     """Than 0, 1 and NaN."""
-    x = inputs.numeric_column(column)
+    x = numeric_column(column)
     return bool(((x != 0) & (abs(x - 1) > 0)).any())
 
 

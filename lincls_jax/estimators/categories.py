@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 from lincls_jax.rows.counts import Counts
 
-frame = inputs.mixed_table
+frame = validation.mixed_table
 
 
 def _factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:

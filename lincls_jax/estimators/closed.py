@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from lincls_jax.aliases import Array
 from lincls_jax.errors import InputError, listing
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.closed import (
@@ -113,8 +113,8 @@ class ClosedFormClassifier(Classifier):
     def sample(self, n_samples: int = 1, random_state: Any = 0) -> tuple[Any, np.ndarray]:
         """New rows X and labels y from the fitted model. X is a DataFrame if the training X was."""
         self._require_fitted()
-        rng = np.random.default_rng(inputs.seed(random_state))
-        y = rng.choice(len(self.classes_), inputs.whole("n_samples", n_samples), p=self.priors_)
+        rng = np.random.default_rng(validation.seed(random_state))
+        y = rng.choice(len(self.classes_), validation.whole("n_samples", n_samples), p=self.priors_)
         X = self._draw(y, rng)
         if "feature_names_in_" in vars(self):
             return pd.DataFrame(X).set_axis(self.feature_names_in_, axis=1), self.classes_[y]

@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from lincls_jax.aliases import Array
 from lincls_jax.data.arrays import require_finite
 from lincls_jax.errors import InputError
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.fitting.closed import chosen_shrinkage
 from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
@@ -31,9 +31,9 @@ class _Covariance(ClosedFormClassifier):
         shrinkage = (
             "auto"
             if automatic
-            else inputs.number("shrinkage, unless 'auto',", self.shrinkage, 0, 1)
+            else validation.number("shrinkage, unless 'auto',", self.shrinkage, 0, 1)
         )
-        return {"ddof": inputs.whole("ddof", self.ddof), "shrinkage": shrinkage}
+        return {"ddof": validation.whole("ddof", self.ddof), "shrinkage": shrinkage}
 
     def _publish(self, problem: Problem) -> None:
         self.means_ = self.params_.means
@@ -181,7 +181,7 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
         kept = (
             most
             if self.n_components is None
-            else inputs.whole("n_components", self.n_components, 1)
+            else validation.whole("n_components", self.n_components, 1)
         )
         if kept > most:
             raise InputError(

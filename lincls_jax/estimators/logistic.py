@@ -3,7 +3,7 @@
 from typing import Any
 
 from lincls_jax.errors import InputError
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 from lincls_jax.estimators.solved import SolvedClassifier
 from lincls_jax.fitting.auto import fit_firth
 from lincls_jax.fitting.problem import Fit, Problem
@@ -49,7 +49,7 @@ class LogisticRegression(SolvedClassifier):
     _takes_sparse = _spreads_nan = True
 
     def _optimize(self, problem: Problem, l2: float) -> Fit:
-        if not inputs.flag("firth", self.firth):
+        if not validation.flag("firth", self.firth):
             return super()._optimize(problem, l2)
         if self.solver != "auto" or self.learning_rate or self.solver_options:
             raise InputError("firth=True needs solver='auto', which takes no options.")

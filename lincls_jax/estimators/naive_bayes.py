@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from lincls_jax.data.arrays import refuse_cells, require_finite, some
 from lincls_jax.data.matrices import Matrix, is_sparse, positive, stored
 from lincls_jax.errors import listing
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.fitting.problem import Problem
@@ -51,8 +51,8 @@ class GaussianNB(ClosedFormClassifier):
             return LINEAR, (origin, np.log(priors) - (coef * (means - origin)).sum(1) / 2, coef)
 
     def _options(self) -> dict[str, Any]:
-        shared = inputs.flag("shared_variance", self.shared_variance)
-        return {"ddof": inputs.whole("ddof", self.ddof), "shared_variance": shared}
+        shared = validation.flag("shared_variance", self.shared_variance)
+        return {"ddof": validation.whole("ddof", self.ddof), "shared_variance": shared}
 
     def _publish(self, problem: Problem) -> None:
         _, self.means_, self.variances_ = self.params_
@@ -97,7 +97,7 @@ class Smoothed(ClosedFormClassifier):
         self.alpha, self.priors = alpha, priors
 
     def _options(self) -> dict[str, Any]:
-        return {"alpha": inputs.number("alpha", self.alpha)}
+        return {"alpha": validation.number("alpha", self.alpha)}
 
     def _publish(self, problem: Problem) -> None:
         self.probabilities_ = self.params_.probabilities

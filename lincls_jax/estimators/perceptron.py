@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lincls_jax.errors import InputError
-from lincls_jax.estimators import coefficients, inputs
+from lincls_jax.estimators import coefficients, validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.names import make_model
@@ -67,17 +67,17 @@ class Perceptron(Classifier):
     def _learn(self, problem: Problem, partial: bool = False) -> None:
         if problem.hosts.count > 1:
             raise InputError("The perceptron visits rows in turn, so processes cannot share it.")
-        shuffle = inputs.flag("shuffle", self.shuffle)
+        shuffle = validation.flag("shuffle", self.shuffle)
         fit, self._progress_ = fit_perceptron(
             problem,
             vars(self).get("_progress_"),
-            passes=1 if partial else inputs.whole("max_iter", self.max_iter, 1),
-            learning_rate=inputs.number("learning_rate", self.learning_rate, least=1e-100),
-            seed=inputs.seed(self.random_state) if shuffle else None,
-            average=inputs.flag("average", self.average),
+            passes=1 if partial else validation.whole("max_iter", self.max_iter, 1),
+            learning_rate=validation.number("learning_rate", self.learning_rate, least=1e-100),
+            seed=validation.seed(self.random_state) if shuffle else None,
+            average=validation.flag("average", self.average),
             standardize=shuffle
             if self.standardize is None
-            else inputs.flag("standardize", self.standardize),
+            else validation.flag("standardize", self.standardize),
         )
         if fit.status == Status.DIVERGED:
             raise InputError(

@@ -14,7 +14,7 @@ import pandas as pd
 from lincls_jax.data.arrays import encode_labels
 from lincls_jax.data.matrices import is_sparse, stored
 from lincls_jax.errors import InputError
-from lincls_jax.estimators import inputs, storage
+from lincls_jax.estimators import storage, validation
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.rows.hosts import Hosts
 
@@ -35,14 +35,14 @@ def everyones(value: T) -> list[T]:
 def classes_and_codes(y: np.ndarray, known: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes, unless they are known already, and each label's index among them."""
     if known is None:
-        own = inputs.classes_and_codes(y)
+        own = validation.classes_and_codes(y)
         if hosts().count == 1:
             return own
         found = [labels for labels in everyones(own[0]) if len(labels)] or [own[0]]
         if len({isinstance(labels.tolist()[0], str) for labels in found if len(labels)}) > 1:
             raise InputError("y holds text in some processes and not in others. Use one type.")
         known = encode_labels(np.concatenate(found))[0]
-    return known, inputs.codes_among(y, known)
+    return known, validation.codes_among(y, known)
 
 
 def declared_order(kind: Any, classes: np.ndarray) -> tuple[np.ndarray | None, bool]:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from lincls_jax.errors import InputError, unknown
-from lincls_jax.estimators import coefficients, inputs
+from lincls_jax.estimators import coefficients, validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting import names
@@ -51,8 +51,8 @@ class SolvedClassifier(Classifier):
         return names.make_model(self._spec_, len(self.classes_))
 
     def _optimize(self, problem: Problem, l2: float) -> Fit:
-        steps = None if self.max_iter is None else inputs.whole("max_iter", self.max_iter, 1)
-        tol = 1e-10 if self.tol is None else inputs.number("tol", self.tol)
+        steps = None if self.max_iter is None else validation.whole("max_iter", self.max_iter, 1)
+        tol = 1e-10 if self.tol is None else validation.number("tol", self.tol)
         if self.solver != "auto":
             return fit_named(problem, l2, self._named_solver(), steps or 1000, tol)
         if self.learning_rate is not None or self.solver_options:
@@ -66,17 +66,17 @@ class SolvedClassifier(Classifier):
     def _named_solver(self) -> Solver:
         options = dict(self.solver_options or {})
         if self.learning_rate is not None:
-            options["learning_rate"] = inputs.number("learning_rate", self.learning_rate)
+            options["learning_rate"] = validation.number("learning_rate", self.learning_rate)
         if isinstance(self.solver, str) and self.solver not in names.solver_names():
             raise unknown("solver", self.solver, ["auto", *names.solver_names()])
         if options.get("batch_size") is not None:
-            inputs.whole("batch_size", options["batch_size"], 1)
+            validation.whole("batch_size", options["batch_size"], 1)
         if options.pop("shuffle", self.solver == "stochastic_ascent" or "batch_size" in options):
-            options["key"] = jax.random.key(inputs.seed(self.random_state))
+            options["key"] = jax.random.key(validation.seed(self.random_state))
         return names.make_solver(self.solver, **options)
 
     def _learn(self, problem: Problem) -> None:
-        l2 = inputs.number("l2", self.l2)
+        l2 = validation.number("l2", self.l2)
         if l2 and not problem.model.penalize:
             raise nothing_to_penalize()
         if self.errors not in ("hessian", "sandwich"):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 
 _MOST_SHOWN = 5000  # Rows. A vocabulary can have a million.
 
@@ -67,7 +67,7 @@ def _figure(value: float) -> str:
 
 
 def critical_value(level: float) -> float:
-    return float(ndtri((1 + inputs.number("level", level, 0, 1)) / 2))
+    return float(ndtri((1 + validation.number("level", level, 0, 1)) / 2))
 
 
 def wald_table(

@@ -9,7 +9,7 @@ import pytest
 
 from lincls_jax.data import arrow, open_parquet
 from lincls_jax.errors import InputError
-from lincls_jax.estimators.inputs import numeric_table
+from lincls_jax.estimators.validation import numeric_table
 
 FRAME = pd.DataFrame({"u": np.arange(23.0), "v": np.arange(23) ** 2, "y": np.arange(23) % 2})
 

@@ -19,7 +19,7 @@ import lincls_jax as lc
 from lincls_jax.cli import main
 from lincls_jax.data import frames
 from lincls_jax.data.arrays import as_dataset
-from lincls_jax.estimators.inputs import numeric_table, precision
+from lincls_jax.estimators.validation import numeric_table, precision
 
 rng = np.random.default_rng(0)
 N = 150

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import lincls_jax as lc
-from lincls_jax.estimators import intake
+from lincls_jax.estimators import base
 
 rng = np.random.default_rng(0)
 X = np.c_[rng.normal(size=(9000, 3)), np.ones(9000)]
@@ -28,7 +28,7 @@ y = (X[:, 0] + rng.logistic(size=9000) > 0) * 1
     ids=str,
 )
 def test_a_bad_cell_is_named_although_no_pass_looks_for_it(estimator, monkeypatch):
-    monkeypatch.setattr(intake, "_CHECKED_FIRST", 0)
+    monkeypatch.setattr(base, "_CHECKED_FIRST", 0)
     for cell, name in (np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity"):
         for row, column, width in (0, 0, 3), (8999, 1, 3), (4321, 3, 4):
             spoilt = X[:, :width].copy()

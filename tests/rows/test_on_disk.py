@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import lincls_jax as lc
 from lincls_jax.data.matrices import LazyMatrix
-from lincls_jax.estimators import inputs
+from lincls_jax.estimators import validation
 
 rng = np.random.default_rng(0)
 X = np.c_[rng.integers(4, size=(9000, 3)), np.arange(9000) % 1000 == 7]
@@ -26,7 +26,7 @@ def in_blocks(X):
 def test_a_mapped_file_gives_the_answer_in_memory_and_shows_progress(
     estimator, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(inputs, "_WATCHED_CELLS", 8000)
+    monkeypatch.setattr(validation, "_WATCHED_CELLS", 8000)
     np.save(tmp_path / "X.npy", X)
     mapped, weight = np.load(tmp_path / "X.npy", mmap_mode="r"), np.arange(9000) // 2500
     expected = clone(estimator).fit(X, y, weight).predict_proba(X)

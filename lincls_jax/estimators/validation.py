@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from lincls_jax.data import frames
 from lincls_jax.data.arrays import encode_labels, some, unmasked
-from lincls_jax.data.frames import numeric_column as numeric_column
 from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, lazily, with_progress
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators.messages import warn
