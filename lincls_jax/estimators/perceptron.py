@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lincls_jax.errors import InputError
-from lincls_jax.estimators import coefficients, inputs
+from lincls_jax.estimators import coefficients, validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
 from lincls_jax.fitting.names import make_model
@@ -30,6 +30,7 @@ class Perceptron(Classifier):
         average: return the mean of all iterates, which is steadier if no line separates the rows.
         standardize: work on standardised columns, so that units do not matter. By default it
             follows `shuffle`, so that `shuffle=False` is exactly the textbook's algorithm.
+        class_weight: multiplies each row's weight: a dict by class, or "balanced" for equal totals.
     """
 
     _takes_sparse = True
@@ -43,19 +44,13 @@ class Perceptron(Classifier):
         standardize: bool | None = None,
         learning_rate: float = 1.0,
         fit_intercept: bool = True,
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
-        self.max_iter, self.shuffle, self.average, self.standardize = (
-            max_iter,
-            shuffle,
-            average,
-            standardize,
-        )
-        self.learning_rate, self.fit_intercept, self.random_state = (
-            learning_rate,
-            fit_intercept,
-            random_state,
-        )
+        self.max_iter, self.shuffle, self.average = max_iter, shuffle, average
+        self.standardize, self.learning_rate = standardize, learning_rate
+        self.fit_intercept, self.class_weight = fit_intercept, class_weight
+        self.random_state = random_state
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One more pass, over these rows. The first call must list all the classes."""
@@ -72,17 +67,17 @@ class Perceptron(Classifier):
     def _learn(self, problem: Problem, partial: bool = False) -> None:
         if problem.hosts.count > 1:
             raise InputError("The perceptron visits rows in turn, so processes cannot share it.")
-        shuffle = inputs.flag("shuffle", self.shuffle)
+        shuffle = validation.flag("shuffle", self.shuffle)
         fit, self._progress_ = fit_perceptron(
             problem,
             vars(self).get("_progress_"),
-            passes=1 if partial else inputs.whole("max_iter", self.max_iter, 1),
-            learning_rate=inputs.number("learning_rate", self.learning_rate, least=1e-100),
-            seed=inputs.seed(self.random_state) if shuffle else None,
-            average=inputs.flag("average", self.average),
+            passes=1 if partial else validation.whole("max_iter", self.max_iter, 1),
+            learning_rate=validation.number("learning_rate", self.learning_rate, least=1e-100),
+            seed=validation.seed(self.random_state) if shuffle else None,
+            average=validation.flag("average", self.average),
             standardize=shuffle
             if self.standardize is None
-            else inputs.flag("standardize", self.standardize),
+            else validation.flag("standardize", self.standardize),
         )
         if fit.status == Status.DIVERGED:
             raise InputError(
