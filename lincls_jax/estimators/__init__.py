@@ -2,8 +2,7 @@
 
 from lincls_jax.estimators.categorical import CategoricalNB, NaiveBayes
 from lincls_jax.estimators.gaussian import GDA, QDA, FisherLDA
-from lincls_jax.estimators.likelihood import LikelihoodClassifier
-from lincls_jax.estimators.logistic import LogisticRegression
+from lincls_jax.estimators.likelihood import LikelihoodClassifier, LogisticRegression
 from lincls_jax.estimators.messages import DegenerateDataWarning, SeparationWarning
 from lincls_jax.estimators.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from lincls_jax.estimators.perceptron import Perceptron

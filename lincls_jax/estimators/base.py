@@ -14,18 +14,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from lincls_jax.backend.devices import own_settings
+from lincls_jax.backend.threads import blas_for
 from lincls_jax.data import frames
 from lincls_jax.data.arrays import numbered, require_finite, require_two_classes, some
 from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, only
-from lincls_jax.errors import InputError, listing
+from lincls_jax.errors import InputError, Message, listing
 from lincls_jax.estimators import pooling, storage, validation
 from lincls_jax.estimators.messages import explain
 from lincls_jax.estimators.summary import Summary
-from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.fitting.curvature import LARGEST_HESSIAN
 from lincls_jax.fitting.predict import Output, class_scores
+from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
-from lincls_jax.rows.placement import own_settings
-from lincls_jax.rows.threads import blas_for
 
 _CHECKED_FIRST = 2**21  # Up to this many cells, X is searched for NaN before the fit.
 
@@ -53,10 +54,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     n_features_in_: int  # X's own columns. With dummies, the model has `len(self._features)`.
     _encoding_: frames.Encoding | None = None  # If X was a table with names.
-    _levels_: np.ndarray | None = (
-        None  # If y was categorical: indices into `classes_`, in its order.
-    )
+    _levels_: np.ndarray | None = None  # If y was categorical: its order, as indices of `classes_`.
     _order_: np.ndarray | None = None  # The same, if the model numbers the classes in that order.
+
+    _sampled_ = False  # The weights were sampling weights, which are no counts of rows.
 
     _takes_sparse = False
     _spreads_nan = False  # Any cell that is not finite makes the fit fail.
@@ -208,7 +209,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         X = self._arranged(X)
         n_rows = validation.count_rows(X)
         y, categories = validation.labels(y, n_rows, self)
-        weight = self._with_class_weight(validation.weights(sample_weight, n_rows), y, classes)
+        counts = validation.weights(sample_weight, n_rows)
+        weight = self._with_class_weight(counts, y, classes)
         rows = None if weight is None or weight.all() else np.flatnonzero(weight)
         table = self._training_table(X, None if rows is None else weight > 0)
         if rows is not None:
@@ -225,8 +227,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         codes, labels = self._class_codes(y, categories, classes)
         precision = validation.precision(X, self._encoding_) if len(y) else 0.0
         problem = self._problem(matrix, codes, weight, labels, precision)
+        if weight is not None and getattr(self, "class_weight", None) is not None:
+            problem = _with_copies(
+                problem, counts if counts is None or rows is None else counts[rows]
+            )
         # The largest matrix to factorise is a covariance, or a Hessian.
         side = len(problem.features) if problem.model.closed_form else problem.n_params
+        side *= bool(problem.model.closed_form) or side <= LARGEST_HESSIAN
         try:
             with blas_for(side), np.errstate(invalid="ignore" if later else None):
                 learn(problem)
@@ -342,6 +349,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, problem: Problem, fit: Fit) -> None:
         explain(problem, fit)
+        self._sampled_ = self._sampled_ or problem.has_sampling_weights
         self.params_, self.status_, self.log_likelihood_ = (
             fit.params,
             str(fit.status),
@@ -370,8 +378,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if lost.any():
                 rows = some("row", np.flatnonzero(lost).tolist())
                 raise InputError(
-                    f"X has {rows} (from 0), impossible under every class. {self._advice_if_impossible}"
+                    Message(
+                        f"X has {rows} (from 0),",
+                        terminal=f"Of the rows predicted, {rows} (from 0):",
+                    )
+                    + " impossible under every class. "
+                    + self._advice_if_impossible
                 )
+
+
+def _with_copies(problem: Problem, counts: np.ndarray | None) -> Problem:
+    """A class's weight makes no copies of its rows, even if it is whole. `sample_weight` still may."""
+    reweighted = problem.hosts.max((problem.weight != (1 if counts is None else counts)).any())
+    are_copies = not problem.hosts.max(counts is not None and (counts != counts.round()).any())
+    return replace(problem, surveyed=bool(reweighted), copies=counts if are_copies else None)
 
 
 def _is_fitted(name: str) -> bool:

@@ -220,11 +220,11 @@ class NaiveBayes(_WithCategories):
             key: j for j, name in enumerate(self._features) for key in (j, name)
         }
         for key, kind in given.items():
-            if key not in places:
+            if key not in places and str(key) not in places:
                 raise unknown("column in distributions", key, self._features)
             if kind not in _DISTRIBUTIONS:
                 raise unknown("distribution", kind, _DISTRIBUTIONS)
-        return {places[key]: kind for key, kind in given.items()}
+        return {places.get(str(key), key): kind for key, kind in given.items()}
 
     def _widen(self, old: list[np.ndarray]) -> None:
         counts = categories.widened(self._statistics_.categorical, old, self.categories_)

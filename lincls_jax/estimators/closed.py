@@ -13,7 +13,7 @@ from lincls_jax.aliases import Array
 from lincls_jax.errors import InputError, listing
 from lincls_jax.estimators import validation
 from lincls_jax.estimators.base import Classifier
-from lincls_jax.estimators.summary import Summary
+from lincls_jax.estimators.summary import NO_AIC, Summary
 from lincls_jax.fitting.closed_form import (
     SingularCovarianceError,
     class_weights,
@@ -116,8 +116,8 @@ class ClosedFormClassifier(Classifier):
         rng = np.random.default_rng(validation.seed(random_state))
         y = rng.choice(len(self.classes_), validation.whole("n_samples", n_samples), p=self.priors_)
         X = self._draw(y, rng)
-        if "feature_names_in_" in vars(self):
-            return pd.DataFrame(X).set_axis(self.feature_names_in_, axis=1), self.classes_[y]
+        if self._encoding_ and (self._encoding_.categories or not self._encoding_.unnamed):
+            return pd.DataFrame(X).set_axis(list(self._features), axis=1), self.classes_[y]
         return np.asarray(X), self.classes_[y]
 
     def summary(self) -> Summary:
@@ -136,7 +136,8 @@ class ClosedFormClassifier(Classifier):
             "The log-likelihood is joint, of x and y. Do not compare it with a regression's."
         )
         facts = self.class_count_.sum(), self.log_likelihood_, n_parameters
-        return Summary(self._title, table, self.status_, *facts, tuple(notes))
+        notes += [NO_AIC] * self._sampled_
+        return Summary(self._title, table, self.status_, *facts, tuple(notes), not self._sampled_)
 
     def _per_column(self, what: str, values: np.ndarray) -> dict[str, np.ndarray]:
         return {

@@ -1,133 +1,148 @@
 """A solver's parameters and their errors, arranged for people: by class, by column, by name."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from lincls_jax.aliases import Params
-from lincls_jax.estimators.summary import critical_value, wald_table
+from lincls_jax.backend.arrays import flat, shaped
+from lincls_jax.estimators import validation
 from lincls_jax.fitting.certify import parameter_names
-from lincls_jax.fitting.uncertainty import constraint_jacobian
-from lincls_jax.fitting.problem import Fit, Problem, starting_point
-from lincls_jax.models import Model, logistic, softmax
-from lincls_jax.models.primitives import sum_to_zero_basis
+from lincls_jax.fitting.model_checks import is_symmetric, log_odds
+from lincls_jax.fitting.problem import constrained, starting_point
+from lincls_jax.fitting.uncertainty import Uncertainty, constraint_jacobian
+from lincls_jax.models import Model
 from lincls_jax.rows import Linear
-from lincls_jax.backend.arrays import flat
-from lincls_jax.backend.arrays import shaped
 
 
-def by_class(model: Model, params: Linear) -> tuple[np.ndarray, np.ndarray]:
-    """scikit-learn's `intercept_` and `coef_`."""
+def by_class(params: Linear, scores: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """scikit-learn's `intercept_` and `coef_`. `scores` maps z to what their rows stand for."""
     coef = params.coef.reshape(len(params.coef), -1).T
-    intercept = (
-        np.zeros(len(coef)) if params.intercept is None else np.reshape(params.intercept, -1)
-    )
-    if model != softmax.model:
-        return intercept, coef
-    expand = sum_to_zero_basis(len(coef) + 1) if len(coef) > 1 else _contrasts(1)
-    return expand @ intercept, expand @ coef
+    intercept = np.zeros(len(coef)) if params.intercept is None else params.intercept.reshape(-1)
+    return (intercept, coef) if scores is None else (scores @ intercept, scores @ coef)
 
 
-def _contrasts(n_scores: int) -> np.ndarray:
-    """From softmax's free scores to the log-odds of each later class against the first."""
-    basis = sum_to_zero_basis(n_scores + 1)
-    return basis[1:] - basis[0]
+@dataclass(frozen=True)
+class Coefficients:
+    """The parameters as a summary shows them: as log-odds against a class, if the model has them."""
 
+    model: Model
+    params: Params
+    features: Sequence[str]
+    classes: list[Any]  # In the order in which the model numbers them.
+    levels: list[int]  # Indices of those, with the reference class first.
+    raw: bool = False  # Show the model's own parameters, whatever they are.
 
-def _reported(model: Model, theta: np.ndarray, like: Params) -> np.ndarray:
-    """Flattened parameters (along the first axis) as they are reported: softmax's as contrasts."""
-    if model != softmax.model:
-        return theta
-    m = like.coef.shape[1]
-    return (_contrasts(m) @ theta.reshape(len(theta) // m, m, -1)).reshape(theta.shape)
+    @cached_property
+    def class_scores(self) -> np.ndarray | None:
+        """The map from a vector z to each class's score, if they determine each other."""
+        if (
+            self.raw
+            or not self.model.is_linear
+            or self.params.coef.shape[1:] != (len(self.classes) - 1,)
+        ):
+            return None
+        return log_odds(self.model, len(self.classes))
 
+    @property
+    def in_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        scores = self.class_scores
+        return by_class(
+            self.params,
+            np.diff(scores, axis=0) if scores is not None and len(scores) == 2 else scores,
+        )
 
-def errors(problem: Problem, fit: Fit, sandwich: bool) -> dict[str, Any]:
-    """The standard error of each reported parameter, and what intervals and the AIC need."""
-    model = problem.model
-    if fit.optimum is None or model.kind == "criterion":
-        return {"error": np.full(len(flat(fit.params)), np.nan), "n_parameters": np.nan}
-    found = fit.optimum.uncertainty(problem, sandwich)
-    error = np.hypot.reduce(_reported(model, found.factor, fit.params), axis=1)
-    if fit.left_out:
-        unpacked = shaped(error, fit.params)
-        unpacked.coef[list(fit.left_out)] = np.nan
-        error = flat(unpacked)
-    result = {"error": error, "n_parameters": found.n_parameters}
-    if model.constrain is not None:
-        result |= {
-            "free": flat(found.free),
+    @property
+    def is_flipped(self) -> bool:
+        """Whether a single score is shown with its sign changed, to put the later class first."""
+        return self.levels == [1, 0] and is_symmetric(self.model)
+
+    def shown(self, theta: np.ndarray, levels: list[int]) -> np.ndarray:
+        """From flattened parameters, along the first axis, to those that are shown."""
+        if (scores := self.class_scores) is not None:
+            contrasts = scores[levels[1:]] - scores[levels[0]]
+            by_term = theta.reshape(len(theta) // len(contrasts), len(contrasts), -1)
+            return (contrasts @ by_term).reshape(theta.shape)
+        if not self.is_flipped:
+            return theta
+        return np.concatenate([-theta[: (size := len(flat(self.params[:2])))], theta[size:]])
+
+    def errors(
+        self, found: Uncertainty, free: Params, missing: np.ndarray, by_contrast: bool
+    ) -> dict[str, Any]:
+        """The standard errors of the parameters and of what is shown, and what intervals need."""
+
+        def lengths(factor: np.ndarray) -> np.ndarray:
+            return np.where(missing, np.nan, np.hypot.reduce(factor, axis=1))
+
+        in_order = self.shown(found.factor, sorted(self.levels)) if by_contrast else found.factor
+        errors = {"error": lengths(in_order), "n_parameters": found.n_parameters}
+        errors["shown_error"] = lengths(self.shown(found.factor, self.levels))
+        if self.model.constrain is None:
+            return errors
+        return errors | {
+            "free": flat(free),
             "free_error": np.hypot.reduce(found.free_factor, axis=1),
         }
-    return result
 
+    def table(self, errors: dict[str, Any], missing: np.ndarray, level: float) -> pd.DataFrame:
+        """z and p test each parameter against zero. One that is `missing` has no estimate to show."""
+        estimate = np.where(missing, np.nan, self.shown(flat(self.params), self.levels))
+        error = errors["shown_error"]
+        reach = ndtri((1 + validation.number("level", level, 0, 1)) / 2)
+        interval = estimate + np.outer([-reach, reach], error)
+        if "free" in errors:
+            self._bound(interval, errors["free"], reach * errors["free_error"])
+        z, ends = estimate / np.where(error > 0, error, np.nan), [50 - 50 * level, 50 + 50 * level]
+        columns = {"coef": estimate, "std err": error, "z": z, "p": 2 * ndtr(-abs(z))}
+        columns |= {f"{end:.4g}%": bound for end, bound in zip(ends, interval, strict=True)}
+        if self._has_odds:
+            with np.errstate(over="ignore"):
+                columns["odds ratio"] = np.exp(estimate)
+                columns |= {
+                    f"OR {end:.4g}%": np.exp(b) for end, b in zip(ends, interval, strict=True)
+                }
+        if self.class_scores is None:
+            return pd.DataFrame(columns, parameter_names(self.model, self.params, self.features))
+        terms = ["intercept"] * (self.params.intercept is not None) + list(self.features)
+        others = [self.classes[k] for k in self.levels[1:]]
+        table = pd.DataFrame(columns, pd.MultiIndex.from_product([terms, others]).swaplevel())
+        return table.iloc[np.arange(len(table)).reshape(len(terms), -1).T.ravel()]
 
-def shaped_errors(model: Model, found: dict[str, Any], params: Params, built_in: bool) -> Any:
-    """(scores, 1 + features) for a built-in linear score, and otherwise a pytree like `params`."""
-    if not (built_in and model.is_linear):
-        return shaped(found["error"], params)
-    table = found["error"].reshape(-1, params.coef[0].size).T
-    return table if params.intercept is not None else np.c_[np.full(len(table), np.nan), table]
+    def title(self, spec: str | Model) -> str:
+        first, second = (self.classes[k] for k in self.levels[:2])
+        name = "Your model" if isinstance(spec, Model) else spec.replace("_", " ").capitalize()
+        if self.class_scores is not None:
+            name = name if isinstance(spec, Model) else "Softmax regression"
+            return f"{name}: the log-odds of each class against {first!r}"
+        if not (self.model.is_linear and len(self.classes) == 2):
+            return name
+        first, second = (first, second) if self.is_flipped else self.classes
+        return f"{name}{' regression' * (spec in ('logistic', 'probit'))}: {second!r} against {first!r}"
 
+    @property
+    def _has_odds(self) -> bool:
+        if self.class_scores is not None:
+            return True
+        scores = log_odds(self.model, 2) if len(self.classes) == 2 else None
+        return scores is not None and scores.shape[1] == 1 and np.allclose(scores[1] - scores[0], 1)
 
-def table(
-    model: Model,
-    params: Params,
-    found: dict[str, Any],
-    features: Sequence[str],
-    classes: list[Any],
-    level: float,
-) -> pd.DataFrame:
-    estimate, error = _reported(model, flat(params), params), found["error"]
-    reach = critical_value(level)
-    interval = estimate + np.outer([-reach, reach], error)
-    if "free" in found:
-        like = starting_point(
-            model, len(features), len(classes), getattr(params, "intercept", 0) is not None
-        )
-        _bound_by_constraints(interval, model, like, found["free"], reach * found["free_error"])
-    if model == softmax.model:
-        terms = ["intercept"] * (params.intercept is not None) + list(features)
-        index = pd.MultiIndex.from_product([terms, classes[1:]]).swaplevel()
-        order = np.arange(len(index)).reshape(len(terms), -1).T.ravel()
-        result = wald_table(index, estimate, error, interval, level).iloc[order]
-    else:
-        result = wald_table(
-            parameter_names(model, params, features), estimate, error, interval, level
-        )
-    if model in (logistic.model, softmax.model):
-        with np.errstate(over="ignore"):
-            result["odds ratio"] = np.exp(result["coef"])
-    return result
+    def _bound(self, interval: np.ndarray, free: np.ndarray, reach: np.ndarray) -> None:
+        """Where a parameter depends on one free number, map that number's interval through `constrain`.
 
-
-def _bound_by_constraints(
-    interval: np.ndarray, model: Model, like: Params, free: np.ndarray, reach: np.ndarray
-) -> None:
-    """Where a parameter depends on one free number, map that number's interval through `constrain`.
-
-    Unlike estimate ± z × error, the result stays inside the allowed range.
-    """
-    depends = np.asarray(constraint_jacobian(model, shaped(free, like))) != 0
-    ends = [free + sign * np.diag(np.nan_to_num(reach)) for sign in (-1, 1)]
-    moved = jax.device_get(jax.vmap(jax.vmap(model.constrained))(shaped(np.array(ends), like)))
-    moved = np.concatenate(
-        [leaf.reshape(2, len(free), -1) for leaf in jax.tree.leaves(moved)], axis=2
-    )
-    for i in np.flatnonzero((depends.sum(1) == 1) & np.isfinite(interval[0])):
-        low, high = np.sort(moved[:, depends[i].argmax(), i])
-        if low < interval[:, i].mean() < high:  # Otherwise the map is not monotone there.
-            interval[:, i] = low, high
-
-
-def title(spec: str | Model, model: Model, classes: list[Any]) -> str:
-    if model == softmax.model:
-        return f"Softmax regression: the log-odds of each class against {classes[0]!r}"
-    name = "Your model" if isinstance(spec, Model) else spec.replace("_", " ").capitalize()
-    if model.is_linear and len(classes) == 2:
-        name += " regression" * (spec in ("logistic", "probit"))
-        return f"{name}: {classes[1]!r} against {classes[0]!r}"
-    return name
+        Unlike estimate ± z × error, the result stays inside the allowed range.
+        """
+        model, intercept = self.model, getattr(self.params, "intercept", 0) is not None
+        like = starting_point(model, len(self.features), len(self.classes), intercept)
+        depends = constraint_jacobian(model, shaped(free, like)) != 0
+        first = len(flat(like[:2])) if model.is_linear else 0  # Only `extra` is constrained.
+        for i in first + np.flatnonzero(((depends.sum(1) == 1) & np.isfinite(interval[0]))[first:]):
+            ends = (shaped(free + sign * reach * depends[i], like) for sign in (-1, 1))
+            low, high = sorted(flat(constrained(model, end))[i] for end in ends)
+            if low < interval[:, i].mean() < high:  # Otherwise the map is not monotone there.
+                interval[:, i] = low, high

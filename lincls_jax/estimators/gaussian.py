@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lincls_jax.aliases import Array
+from lincls_jax.backend.devices import own_settings
 from lincls_jax.data.arrays import require_finite
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import validation
@@ -16,7 +17,6 @@ from lincls_jax.fitting.closed_form import chosen_shrinkage
 from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
 from lincls_jax.models import Model, fisher, gda, qda
 from lincls_jax.rows import Rows
-from lincls_jax.backend.devices import own_settings
 from lincls_jax.rows.sources import place
 
 
@@ -27,7 +27,7 @@ class _Covariance(ClosedFormClassifier):
         self.ddof, self.shrinkage, self.priors = ddof, shrinkage, priors
 
     def _options(self) -> dict[str, Any]:
-        require_room("A covariance", self.n_features_in_, LARGEST_MATRIX, "Use GaussianNB.")
+        require_room("A covariance", len(self._features), LARGEST_MATRIX, "Use GaussianNB.")
         automatic = isinstance(self.shrinkage, str) and self.shrinkage == "auto"
         shrinkage = (
             "auto"
@@ -46,7 +46,7 @@ class _Covariance(ClosedFormClassifier):
     def _gaussian_rows(self, cholesky: np.ndarray) -> tuple[dict[str, np.ndarray], float]:
         spread = np.broadcast_to(np.linalg.norm(cholesky, axis=-1), self.means_.shape)
         p, n_covariances = (
-            self.n_features_in_ - len(self.left_out_),
+            len(self._features) - len(self.left_out_),
             cholesky.size // cholesky.shape[-1] ** 2,
         )
         rows = self._per_column("mean", self.means_) | self._per_column("sd", spread)
@@ -99,7 +99,7 @@ class GDA(_Shared):
     def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return (
             self.means_[y]
-            + rng.standard_normal((len(y), self.n_features_in_)) @ self.params_.cholesky.T
+            + rng.standard_normal((len(y), len(self._features))) @ self.params_.cholesky.T
         )
 
 
@@ -132,7 +132,7 @@ class QDA(_Covariance):
         return self._gaussian_rows(self.params_.cholesky)
 
     def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        X = rng.standard_normal((len(y), self.n_features_in_))
+        X = rng.standard_normal((len(y), len(self._features)))
         for k, (mean, cholesky) in enumerate(zip(self.means_, self.params_.cholesky, strict=True)):
             X[y == k] = mean + X[y == k] @ cholesky.T
         return X
@@ -178,7 +178,7 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
     def _publish(self, problem: Problem) -> None:
         super()._publish(problem)
         params = self.params_
-        most = min(len(self.classes_) - 1, max(self.n_features_in_ - len(self.left_out_), 1))
+        most = min(len(self.classes_) - 1, max(len(self._features) - len(self.left_out_), 1))
         kept = (
             most
             if self.n_components is None

@@ -1,4 +1,4 @@
-"""The estimator of any likelihood, built in or a user's own."""
+"""The estimators of a likelihood that a solver maximises: the logistic one, or any other."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
@@ -6,14 +6,58 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from lincls_jax.errors import InputError
-from lincls_jax.estimators import coefficients
+from lincls_jax.errors import InputError, Message
+from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.solved import SolvedClassifier
 from lincls_jax.fitting import names
+from lincls_jax.fitting.model_checks import Imprint, check_model, imprint, with_imprint
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.fitting.model_checks import Imprint, imprint, check_model, with_imprint
 from lincls_jax.models import Model
 from lincls_jax.precision import float64
+
+
+class LogisticRegression(SolvedClassifier):
+    """Logistic regression; softmax regression with three or more classes.
+
+    Maximises Σ wᵢ log p(yᵢ | xᵢ) − l2/2 ‖coef‖², in the columns' own units.
+
+    Args:
+        l2: scikit-learn's 1/C. The intercept is never penalised.
+        firth: add Firth's penalty, which reduces bias and is finite under separation.
+        solver: "auto" returns the optimum. A name such as "newton" or "adam", a `Solver` or an
+            optax optimiser takes the textbook's steps on the columns as given.
+        learning_rate, solver_options: for a named solver, as in a sweep's config.
+        max_iter: the most steps. The default is 1000 for a named solver, and enough for "auto".
+        tol: stop once the gradient, on standardised columns, is this small. The default is 1e-10
+            for a named solver, and the optimum for "auto".
+        errors: "hessian"; "sandwich" for standard errors that do not trust the model; or "survey"
+            to treat the weights as sampling weights, as those that are not whole numbers always are.
+        class_weight: "balanced", or a dict from classes to the factors of their rows' weights.
+        random_state: the seed that shuffles mini-batches.
+    """
+
+    def __init__(
+        self,
+        l2: float = 0.0,
+        firth: bool = False,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        *,
+        learning_rate: float | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        solver_options: dict[str, Any] | None = None,
+        errors: str = "hessian",
+        class_weight: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.l2, self.firth, self.fit_intercept, self.solver = l2, firth, fit_intercept, solver
+        self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
+        self.solver_options, self.errors = solver_options, errors
+        self.class_weight, self.random_state = class_weight, random_state
+
+    _spec_ = "logistic"
+    _takes_sparse = _spreads_nan = True
 
 
 class LikelihoodClassifier(SolvedClassifier):
@@ -30,17 +74,20 @@ class LikelihoodClassifier(SolvedClassifier):
         l2: float = 0.0,
         solver: Any = "auto",
         *,
+        firth: bool = False,
         fit_intercept: bool = True,
         learning_rate: float | None = None,
         max_iter: int | None = None,
         tol: float | None = None,
         solver_options: dict[str, Any] | None = None,
         errors: str = "hessian",
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
-        self.model, self.l2, self.solver, self.fit_intercept = model, l2, solver, fit_intercept
-        self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
-        self.solver_options, self.errors, self.random_state = solver_options, errors, random_state
+        self.model, self.l2, self.solver, self.firth = model, l2, solver, firth
+        self.fit_intercept, self.learning_rate = fit_intercept, learning_rate
+        self.max_iter, self.tol, self.solver_options = max_iter, tol, solver_options
+        self.errors, self.class_weight, self.random_state = errors, class_weight, random_state
 
     _advice_if_impossible = (
         "The log-likelihood is −∞ or NaN there, as 0 × log 0 is. Work in logarithms, as "
@@ -58,6 +105,10 @@ class LikelihoodClassifier(SolvedClassifier):
     @property
     def _spreads_nan(self) -> bool:  # type: ignore[override]
         return self._takes_sparse  # Both follow from a linear score.
+
+    @property
+    def _sees_order(self) -> bool:  # type: ignore[override]
+        return isinstance(self.model, Model)
 
     def _is_likelihood(self) -> bool:
         model = self._declared()
@@ -98,7 +149,7 @@ class LikelihoodClassifier(SolvedClassifier):
         self._spec_ = self.model
         problem = super()._problem(*args)
         if isinstance(self.model, Model):
-            check_model(self.model, self.n_features_in_, len(self.classes_))
+            check_model(self.model, len(self._features), len(self.classes_))
         if not problem.fit_intercept and not problem.model.is_linear:
             raise InputError(
                 "fit_intercept=False is for a linear score. This model's parameters are its own."
@@ -109,29 +160,33 @@ class LikelihoodClassifier(SolvedClassifier):
         options, state = super()._stored()
         if isinstance(self._spec_, Model):
             with self._precision(self._spec_):
-                mark = imprint(self._spec_, self.params_, self.n_features_in_, len(self.classes_))
+                mark = imprint(self._spec_, self.params_, len(self._features), len(self.classes_))
             options["model"] = None
             state = {k: v for k, v in state.items() if k not in ("params_", "stderr_", "_spec_")}
             state["_imprint_"] = mark._asdict()
         return options, state
 
     def _restore(self, state: dict[str, Any], model: Model | None) -> None:
-        mark = state.pop("_imprint_", None)
-        super()._restore(state, model)
-        if mark is None:
+        if (mark := state.pop("_imprint_", None)) is None:
+            super()._restore(state, model)
             return
+        Classifier._restore(self, state, model)
         if not isinstance(model, Model):
             raise InputError(
                 "This estimator was fitted with your own model, and its file holds no code. "
-                "Supply the model again: lc.load(path, model=my_model)."
+                "Supply the model again"
+                + Message(
+                    ": lc.load(path, model=my_model).", terminal=" with --model my_model.py:name."
+                )
             )
         self.model = self._spec_ = model
         with self._precision(model):
             self.params_ = with_imprint(
-                model, Imprint(**mark), self.n_features_in_, len(self.classes_), self.fit_intercept
+                model, Imprint(**mark), len(self._features), len(self.classes_), self.fit_intercept
             )
+        super()._restore({}, model)
         if "_errors_" in state:
-            self.stderr_ = coefficients.shaped_errors(model, self._errors_, self.params_, False)
+            self.stderr_ = self._shaped_errors()
 
 
 _HAVE_ESTIMATORS: dict[Any, str] = {

@@ -6,9 +6,10 @@ import warnings
 from sklearn.exceptions import ConvergenceWarning
 
 from lincls_jax.data.arrays import some
-from lincls_jax.errors import listing
+from lincls_jax.errors import Message, listing, option
+from lincls_jax.fitting.certify import fewest_columns
+from lincls_jax.fitting.firth import has_firth
 from lincls_jax.fitting.problem import Fit, Problem
-from lincls_jax.models import logistic, softmax
 from lincls_jax.solvers import Status
 
 
@@ -44,22 +45,26 @@ def explain(problem: Problem, fit: Fit) -> None:
 def _separated(problem: Problem, fit: Fit) -> str:
     split = fit.separation
     assert split is not None
-    names = [problem.features[j] for j in split.columns]
+    names = [problem.features[j] for j in fewest_columns(problem, fit)]
     columns = f"column{'s' * (len(names) > 1)} {listing(names, 20)}"
     kind = "complete " if split.complete else "quasi-complete " * bool(split.n_rows)
     some_rows = 0 < split.n_rows < problem.n_rows
     rows = f", for {split.n_rows:,} of {problem.n_rows:,} rows" if some_rows else ""
-    remedies = ["l2 > 0"] * bool(problem.model.penalize)
-    remedies += ["firth=True"] * (problem.model in (logistic.model, softmax.model))
+    outcome = "The probabilities are overconfident, and there are no standard errors. "
+    if split.ridge:
+        count = f"{len(split.columns):,} column{'s' * (len(split.columns) > 1)}"
+        outcome = (
+            f"The coefficients of {count} have no estimate. They got a ridge that held-out rows "
+            "chose, so the predictions can be used. "
+        )
+    remedies = [option("l2", above=0)] * bool(problem.model.penalize)
+    remedies += [option("firth", True)] * has_firth(problem)
+    remedy = Message(" or ").join(remedies) or "penalize=[...] in the model, and " + option(
+        "l2", above=0
+    )
     return (
         f"The classes are separated by {columns} ({kind}separation{rows}), so the likelihood has "
-        "no maximum. Predictions work, but the probabilities are overconfident and there "
-        "are no standard errors. "
-        + (
-            f"Set {' or '.join(remedies)}."
-            if remedies
-            else "Give the model penalize=[...] and set l2 > 0."
-        )
+        f"no maximum. {outcome}For estimates, set " + remedy + "."
     )
 
 
@@ -80,21 +85,24 @@ def _unfinished(problem: Problem, fit: Fit) -> str:
         )
     if fit.trace is None:
         return (
-            f"The fit did not converge in {fit.steps} steps. Unless max_iter stopped it, the "
-            "log-likelihood has no maximum (is it a loss, with the opposite sign?) or turns NaN in a "
-            "tail, as 0 × log 0 does (jax.nn.log_sigmoid avoids that)."
+            f"The fit did not converge in {fit.steps} steps. Unless "
+            + option("max_iter")
+            + " stopped "
+            "it, the log-likelihood has no maximum (is it a loss, with the opposite sign?) or turns "
+            "NaN in a tail, as 0 × log 0 does (jax.nn.log_sigmoid avoids that)."
         )
+    otherwise = (
+        " the learning rate, standardise the columns, or use " + option("solver", "auto") + "."
+    )
     if fit.status == Status.DIVERGED:
         return (
             f"The fit diverged after {fit.steps} steps: it overflowed, or ended worse than it began. "
-            "Lower the learning rate, standardise the columns, or use solver='auto'."
+            "Lower" + otherwise
         )
     if not problem.model.smooth:
         return (
             f"The perceptron did not converge in {fit.steps} passes: it settles only if the classes "
-            "are linearly separable. average=True gives a steadier boundary."
+            "are linearly separable. " + option("average", True) + " gives a steadier boundary."
         )
-    return (
-        f"The solver did not converge in {fit.steps} steps. Raise max_iter or the learning rate, "
-        "standardise the columns, or use solver='auto'."
-    )
+    stopped = f"The solver did not converge in {fit.steps} steps. Raise "
+    return stopped + option("max_iter") + " or" + otherwise

@@ -13,8 +13,8 @@ from lincls_jax.errors import listing
 from lincls_jax.estimators import validation
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
-from lincls_jax.fitting.problem import Problem
 from lincls_jax.fitting.predict import Output, class_scores
+from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
 from lincls_jax.rows.moments import is_rounding
 
@@ -66,7 +66,7 @@ class GaussianNB(ClosedFormClassifier):
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         rows = self._per_column("mean", self.means_) | self._per_column("sd", self.variances_**0.5)
-        p, n_classes = self.n_features_in_ - len(self.left_out_), len(self.classes_)
+        p, n_classes = len(self._features) - len(self.left_out_), len(self.classes_)
         return rows, p * (n_classes + (1 if self.shared_variance else n_classes))
 
     def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:

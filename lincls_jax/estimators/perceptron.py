@@ -90,7 +90,7 @@ class Perceptron(Classifier):
             self._progress_.n_passes,
             fit.trace,
         )
-        self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
+        self.intercept_, self.coef_ = coefficients.by_class(fit.params)
         self._n_rows_: float = vars(self).get("_n_rows_", 0.0) + problem.total_weight
 
     def summary(self) -> Summary:

@@ -11,12 +11,12 @@ import jax
 import numpy as np
 import pandas as pd
 
+from lincls_jax.backend.hosts import Hosts
 from lincls_jax.data.arrays import encode_labels
 from lincls_jax.data.matrices import is_sparse, stored
 from lincls_jax.errors import InputError
 from lincls_jax.estimators import storage, validation
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.backend.hosts import Hosts
 
 T = TypeVar("T")
 

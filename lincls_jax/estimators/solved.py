@@ -1,28 +1,36 @@
-"""What the estimators that use a solver share: its options, and standard errors."""
+"""What the estimators that use a solver share: its options, standard errors and the summary."""
 
-from contextlib import suppress
+import threading
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import jax
+import numpy as np
 
-from lincls_jax.errors import InputError, unknown
-from lincls_jax.estimators import coefficients, validation
-from lincls_jax.estimators.base import Classifier
-from lincls_jax.estimators.summary import Summary
-from lincls_jax.fitting import names
-from lincls_jax.fitting.auto import fit_auto, fit_limited
-from lincls_jax.fitting.closed_form import fit_closed_form, gather
-from lincls_jax.fitting.core import nothing_to_penalize
-from lincls_jax.fitting.named import fit_named
-from lincls_jax.fitting.uncertainty import DataChangedError
-from lincls_jax.fitting.problem import Fit, Problem
-from lincls_jax.models import Model
+from lincls_jax.backend.arrays import flat, shaped
 from lincls_jax.backend.devices import own_settings
-from lincls_jax.backend.arrays import flat
+from lincls_jax.errors import InputError, option, unknown
+from lincls_jax.estimators import validation
+from lincls_jax.estimators.base import Classifier
+from lincls_jax.estimators.coefficients import Coefficients
+from lincls_jax.estimators.messages import warn
+from lincls_jax.estimators.summary import NO_AIC, Summary
+from lincls_jax.fitting import names
+from lincls_jax.fitting.auto.objective import Limits
+from lincls_jax.fitting.certify import parameter_names
+from lincls_jax.fitting.core import nothing_to_penalize
+from lincls_jax.fitting.fit import fit as fit_problem
+from lincls_jax.fitting.model_checks import log_totals
+from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.fitting.uncertainty import DataChangedError, Kind
+from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
 from lincls_jax.solvers import Solver
 
-_EAGER_WORK = 2e8  # Rows × parameters². Past this, standard errors wait until they are asked for.
+# Standard errors cost one more Hessian, so they wait until they are asked for: with a copy of the
+# rows if those are few, and with the caller's own if the Hessian is expensive. Otherwise they don't.
+_COPIED_CELLS = 2**19
+_EAGER_WORK = 2e8  # Rows × parameters².
 
 
 class SolvedClassifier(Classifier):
@@ -32,10 +40,12 @@ class SolvedClassifier(Classifier):
         coef_, intercept_: for a linear score. One row for two classes, else one for each class.
         stderr_: standard errors, NaN where there are none.
         n_iter_: the solver's steps.
+        route_: the method that was used, such as "newton", "subsampled" or "hessian_free".
         trace_: for a named solver, the objective per unit of weight at each step, from the start.
     """
 
     l2: float
+    firth: bool
     solver: Any
     learning_rate: float | None
     max_iter: int | None
@@ -50,20 +60,41 @@ class SolvedClassifier(Classifier):
     def _model(self) -> Model:
         return names.make_model(self._spec_, len(self.classes_))
 
-    def _optimize(self, problem: Problem, l2: float) -> Fit:
-        steps = None if self.max_iter is None else validation.whole("max_iter", self.max_iter, 1)
-        tol = 1e-10 if self.tol is None else validation.number("tol", self.tol)
-        if self.solver != "auto":
-            return fit_named(problem, l2, self._named_solver(), steps or 1000, tol)
-        if self.learning_rate is not None or self.solver_options:
-            raise InputError(
-                "solver='auto' takes no learning_rate or solver_options. Name a solver too."
-            )
-        if problem.model.closed_form:
-            return fit_closed_form(problem, gather(problem))
-        return fit_limited(problem, l2, steps) if steps else fit_auto(problem, l2)
+    def _learn(self, problem: Problem) -> None:
+        l2, firth = validation.number("l2", self.l2), validation.flag("firth", self.firth)
+        if l2 and not problem.model.penalize:
+            raise nothing_to_penalize()
+        if self.errors not in get_args(Kind):
+            raise unknown("kind of errors", self.errors, get_args(Kind))
+        problem = (
+            replace(problem, surveyed=True, copies=None) if self.errors == "survey" else problem
+        )
+        limits = Limits(
+            None if self.max_iter is None else validation.whole("max_iter", self.max_iter, 1),
+            None if self.tol is None else validation.number("tol", self.tol),
+        )
+        fit = fit_problem(problem, Ridge(l2), self._named_solver(), limits, firth)
+        self._adopt(problem, fit)
+        self.n_iter_, self.trace_, self.route_ = fit.steps, fit.trace, fit.route
+        self.unidentified_ = list(fit.unidentified)
+        self._facts_ = {"n_rows": problem.total_weight, "l2": l2, "firth": firth}
+        self._facts_ |= self._kind_of_errors(problem, fit) | {"missing": _no_estimate(problem, fit)}
+        if fit.separation and fit.separation.ridge:
+            self._facts_["ridge"] = fit.separation.ridge
+        if problem.model.is_linear:
+            self.intercept_, self.coef_ = self._coefficients().in_rows
+        self._postpone_errors(problem, fit)
 
-    def _named_solver(self) -> Solver:
+    def _named_solver(self) -> Solver | None:
+        if self.solver == "auto":
+            if self.learning_rate is not None or self.solver_options:
+                given = option("solver_options" if self.solver_options else "learning_rate")
+                raise InputError(
+                    given + " needs a named " + option("solver") + ", such as gradient_ascent."
+                )
+            return None
+        if self.firth:
+            raise InputError(option("firth", True) + " needs " + option("solver", "auto") + ".")
         options = dict(self.solver_options or {})
         if self.learning_rate is not None:
             options["learning_rate"] = validation.number("learning_rate", self.learning_rate)
@@ -75,49 +106,78 @@ class SolvedClassifier(Classifier):
             options["key"] = jax.random.key(validation.seed(self.random_state))
         return names.make_solver(self.solver, **options)
 
-    def _learn(self, problem: Problem) -> None:
-        l2 = validation.number("l2", self.l2)
-        if l2 and not problem.model.penalize:
-            raise nothing_to_penalize()
-        if self.errors not in ("hessian", "sandwich"):
-            raise unknown("kind of errors", self.errors, ("hessian", "sandwich"))
-        fit = self._optimize(problem, l2)
-        self._adopt(problem, fit)
-        self.n_iter_, self.trace_, self.unidentified_ = fit.steps, fit.trace, list(fit.unidentified)
-        self._facts_ = {
-            "n_rows": problem.total_weight,
-            "l2": l2,
-            "errors": self.errors,
-            "firth": getattr(self, "firth", False),
-        }
-        if problem.model.is_linear:
-            self.intercept_, self.coef_ = coefficients.by_class(problem.model, fit.params)
-        # Few rows can wait, since the fit made its own copy. Any other copy is let go.
-        copied, work = problem.rows.is_copy, problem.n_rows * len(flat(fit.params)) ** 2
-        self._pending_ = problem, fit, copied
-        free = fit.optimum is None or fit.optimum.hessian is not None
+    def _kind_of_errors(self, problem: Problem, fit: Fit) -> dict[str, Any]:
+        """A user's loss may not be a likelihood, whose Hessian would be the information."""
+        kind, normalized = "survey" if self._sampled_ else self.errors, True
+        if isinstance(self._spec_, Model) and problem.model.kind == "conditional":
+            totals = log_totals(problem, fit.params)
+            totals = totals[np.isfinite(totals)]
+            normalized = bool((abs(totals) < 1e-6).all())
+            # Any other model may be a likelihood of x and y together.
+            if problem.model.is_linear and not normalized and np.ptp(totals) > 1e-6:
+                kind = "sandwich" if kind == "hessian" else kind
+        return {"errors": kind, "normalized": normalized}
+
+    def _postpone_errors(self, problem: Problem, fit: Fit) -> None:
+        X, work = problem.X, problem.n_rows * problem.n_params**2
+        copied = isinstance(X, np.ndarray) and X.size <= _COPIED_CELLS
         # Later, only some of the processes might ask.
-        if free or (work <= _EAGER_WORK and not copied) or problem.hosts.count > 1:
-            self._find_errors()
-        elif not copied:
-            self._pending_ = replace(problem), fit, copied
+        if fit.optimum is None or problem.hosts.count > 1 or (work <= _EAGER_WORK and not copied):
+            self._set_errors(problem, fit)
+            return
+        own = {name: getattr(problem, name) for name in ("X", "y", "weight", "copies")}
+        # `replace` lets go of whatever copy of the rows the fit made.
+        later = replace(problem, **(jax.tree.map(np.array, own) if copied else {}))
+        self._pending_ = later, fit, copied, threading.Lock()
+
+    def _set_errors(self, problem: Problem, fit: Fit) -> None:
+        missing = self._facts_["missing"]
+        if fit.optimum is None or problem.model.kind == "criterion":
+            none = np.full(len(missing), np.nan)
+            self._errors_ = {"error": none, "shown_error": none, "n_parameters": np.nan}
+        else:
+            found = fit.optimum.uncertainty(problem, self._facts_["errors"])
+            found = found._replace(n_parameters=np.nan) if fit.separation else found
+            built_in = isinstance(self._spec_, str)
+            self._errors_ = self._coefficients().errors(found, fit.optimum.free, missing, built_in)
+        self.stderr_ = self._shaped_errors()
 
     def _find_errors(self) -> None:
-        if "_errors_" in vars(self):
-            return
-        if "_pending_" not in vars(self):
+        """Safe from several threads: one computes them, and the others wait."""
+        if pending := vars(self).get("_pending_"):
+            problem, fit, copied, lock = pending
+            with lock, own_settings(), np.errstate(all="ignore"):
+                if "_pending_" in vars(self):
+                    if not copied:
+                        fit.optimum.require_same_rows(problem)
+                    self._set_errors(problem, fit)
+                    del self._pending_
+        if "_errors_" not in vars(self):
             raise DataChangedError(
                 "This large fit was copied or saved before its standard errors were computed, and the "
                 "copy holds no rows. Read stderr_ or call summary() before copying, or fit again."
             )
-        with own_settings():
-            self._errors_ = coefficients.errors(
-                *self._pending_[:2], self._facts_["errors"] == "sandwich"
-            )
-        self.stderr_ = coefficients.shaped_errors(
-            self._model(), self._errors_, self.params_, isinstance(self._spec_, str)
+
+    def _shaped_errors(self) -> Any:
+        """(scores, 1 + features) for a built-in linear score, and otherwise a pytree like `params_`."""
+        error, params = self._errors_["error"], self.params_
+        if not (isinstance(self._spec_, str) and self._model().is_linear):
+            return shaped(error, params)
+        table = error.reshape(-1, params.n_scores).T
+        return table if params.intercept is not None else np.c_[np.full(len(table), np.nan), table]
+
+    def _coefficients(self) -> Coefficients:
+        classes = self.classes_ if self._order_ is None else self.classes_[self._order_]
+        declared = self._levels_ is not None and self._order_ is None
+        levels = self._levels_.tolist() if declared else list(range(len(classes)))  # type: ignore[union-attr]
+        return Coefficients(
+            self._model(),
+            self.params_,
+            self._features,
+            classes.tolist(),
+            levels,
+            self._facts_.get("raw", False),
         )
-        del self._pending_
 
     def __getattr__(self, name: str) -> Any:
         # Not a property: `dir`, and so a notebook's display, would compute it.
@@ -127,49 +187,101 @@ class SolvedClassifier(Classifier):
         return object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_pending_" in vars(self) and self._pending_[2]:
+        if (pending := vars(self).get("_pending_")) and pending[2]:
             self._find_errors()
-        return {
-            name: value for name, value in super().__getstate__().items() if name != "_pending_"
-        }
+        state = super().__getstate__().copy()
+        state.pop("_pending_", None)
+        return state
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        with suppress(DataChangedError):
+        try:
             self._find_errors()
+        except DataChangedError as error:
+            warn(f"The file will hold no standard errors. {error}", UserWarning)
         options, state = super()._stored()
         if not isinstance(self.solver, str):
             options["solver"] = f"<a {type(self.solver).__name__} that was not saved>"
         return options, state
 
+    def _restore(self, state: dict[str, Any], model: Model | None) -> None:
+        super()._restore(state, model)
+        if "missing" not in self._facts_:
+            self._upgrade()
+
     def summary(self, level: float = 0.95) -> Summary:
         """Coefficients with their standard errors, z, p and confidence intervals at this level."""
         self._require_fitted()
         self._find_errors()
-        model, facts = self._model(), self._facts_
+        facts, errors, coefficients = self._facts_, self._errors_, self._coefficients()
         with own_settings():
-            table = coefficients.table(
-                model, self.params_, self._errors_, self._features, self.classes_.tolist(), level
-            )
-        likelihood = self.log_likelihood_ if model.kind != "criterion" else None
+            table = coefficients.table(errors, facts["missing"], level)
+        criterion, kind = coefficients.model.kind == "criterion", facts["errors"]
+        none = self.status_ != "converged" and np.isnan(errors["error"]).all()
         notes = {
             f"Left out as redundant: {', '.join(self.left_out_)}.": self.left_out_,
             f"Not identified: {', '.join(self.unidentified_)}.": self.unidentified_,
-            f"There are no standard errors, because the status is {self.status_}.": self.status_
-            != "converged",
-            "This criterion is no likelihood, so it backs no standard errors.": likelihood is None,
-            "Standard errors are sandwich estimates (HC0).": facts["errors"] == "sandwich",
+            "The classes are separated, so a blank row has no finite estimate.": self.status_
+            == "separated",
+            f"In predictions, those columns have a ridge of {facts.get('ridge', 0):.3g} on standardised "
+            "columns, which held-out rows chose.": "ridge" in facts,
+            f"There are no standard errors, because the status is {self.status_}.": none,
+            "This criterion is no likelihood, so it backs no standard errors.": criterion,
+            "The model does not sum to 1 over the classes, so there is no log-likelihood or AIC. If it "
+            "is log p(x, y), give it kind='joint'.": not facts["normalized"],
+            "Standard errors are sandwich estimates (HC0).": kind == "sandwich" and not none,
+            "Standard errors are design-based: sandwich estimates, with each row sampled on its "
+            "own.": kind == "survey" and not none,
+            NO_AIC: self._sampled_,
             f"The penalty l2={facts['l2']:g} biases the estimates. Their errors come from the penalised "
             "Hessian, and AIC and BIC count effective parameters.": facts["l2"],
             "Firth's estimate. The log-likelihood is without the penalty.": facts["firth"],
         }
-        title = coefficients.title(self._spec_, model, self.classes_.tolist())
-        shown = tuple(text for text, applies in notes.items() if applies)
         return Summary(
-            title,
+            coefficients.title(self._spec_),
             table,
             self.status_,
             facts["n_rows"],
-            likelihood,
-            self._errors_["n_parameters"],
-            shown,
+            None if criterion or not facts["normalized"] else self.log_likelihood_,
+            errors["n_parameters"],
+            tuple(text for text, applies in notes.items() if applies),
+            not self._sampled_,
         )
+
+    def _upgrade(self) -> None:
+        """From format 1, which did not record which parameters have an estimate."""
+        left_out = [j for j, name in enumerate(self._features) if name in self.left_out_]
+        missing = _marked(self.params_, left_out) | (self.status_ == "separated")
+        self._facts_ |= {"missing": missing, "normalized": True}
+        if "_errors_" in vars(self):
+            # It held the errors of contrasts only for the built-in softmax.
+            raw = isinstance(self._spec_, Model) and self._coefficients().class_scores is not None
+            self._errors_["shown_error"] = self._errors_["error"]
+            self._facts_["raw"] = raw and self._spec_ != names.MODELS["softmax"]
+
+
+def _no_estimate(problem: Problem, fit: Fit) -> np.ndarray:
+    """Which of the flattened parameters are numbers that estimate nothing."""
+    split, model = fit.separation, problem.model
+    if not model.is_linear:
+        missing = np.full(len(flat(fit.params)), bool(split))
+    else:
+        columns = [*fit.left_out, *(split.columns if split else ())]
+        missing = _marked(fit.params, columns, bool(split and split.intercept))
+    if fit.unidentified:
+        known = parameter_names(model, fit.params, problem.features)
+        missing |= np.array(
+            [
+                name in fit.unidentified or name.rpartition("[")[0] in fit.unidentified
+                for name in known
+            ]
+        )
+    return missing
+
+
+def _marked(params: Any, columns: list[int], intercept: bool = False) -> np.ndarray:
+    marks = np.zeros(len(flat(params)), bool)
+    if columns:
+        parts = shaped(marks, params)  # Views.
+        parts.coef[columns] = True
+        marks[: np.size(parts.intercept)] |= intercept
+    return marks

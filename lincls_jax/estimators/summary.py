@@ -3,14 +3,10 @@
 import math
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
-from lincls_jax.estimators import validation
-
+NO_AIC = "The weights are sampling weights, not counts of rows, so there is no AIC or BIC."
 _MOST_SHOWN = 5000  # Rows. A vocabulary can have a million.
 
 
@@ -25,14 +21,13 @@ class Summary:
     log_likelihood: float | None = None  # None for a criterion that is no likelihood.
     n_parameters: float = math.nan
     notes: tuple[str, ...] = ()
+    counts_rows: bool = True  # False under sampling weights, whose total is arbitrary.
 
     @property
     def aic(self) -> float:
-        return (
-            math.nan
-            if self.log_likelihood is None
-            else 2 * self.n_parameters - 2 * self.log_likelihood
-        )
+        if self.log_likelihood is None or not self.counts_rows:
+            return math.nan
+        return 2 * self.n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
@@ -64,17 +59,3 @@ class Summary:
 
 def _figure(value: float) -> str:
     return f"{value:.6g}"
-
-
-def critical_value(level: float) -> float:
-    return float(ndtri((1 + validation.number("level", level, 0, 1)) / 2))
-
-
-def wald_table(
-    index: Any, estimate: np.ndarray, error: np.ndarray, interval: np.ndarray, level: float
-) -> pd.DataFrame:
-    """z and p test each parameter against zero."""
-    z = estimate / np.where(error > 0, error, np.nan)
-    low, high = f"{50 - 50 * level:.4g}%", f"{50 + 50 * level:.4g}%"
-    columns = {"coef": estimate, "std err": error, "z": z, "p": 2 * ndtr(-abs(z))}
-    return pd.DataFrame(columns | {low: interval[0], high: interval[1]}, index)

@@ -12,12 +12,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
+from lincls_jax.backend.devices import indexable, stays_on_device
 from lincls_jax.data import frames
 from lincls_jax.data.arrays import encode_labels, some, unmasked
 from lincls_jax.data.matrices import LazyMatrix, Matrix, canonical, is_sparse, lazily, with_progress
-from lincls_jax.errors import InputError, listing
+from lincls_jax.errors import InputError, listing, option
 from lincls_jax.estimators.messages import warn
-from lincls_jax.rows.placement import indexable, stays_on_device
 
 _MOST_FRACTIONAL_LABELS = 10
 _WATCHED_CELLS = 2**24
@@ -264,19 +264,19 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> f
         or not least <= float(value) <= most
     ):
         bounds = f"from {least:g}" + (f" to {most:g}" if math.isfinite(most) else " up")
-        raise InputError(f"{name} must be a finite number {bounds}, not {value!r}.")
+        raise InputError(option(name) + f" must be a finite number {bounds}, not {value!r}.")
     return float(value)
 
 
 def whole(name: str, value: Any, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        raise InputError(option(name) + f" must be a whole number from {least} up, not {value!r}.")
     return int(value)
 
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
+        raise InputError(option(name) + f" must be True or False, not {value!r}.")
     return bool(value)
 
 

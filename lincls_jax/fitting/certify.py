@@ -19,14 +19,20 @@ from lincls_jax.fitting.auto.newton import newton
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
 from lincls_jax.fitting.auto.precondition import by_medians
 from lincls_jax.fitting.auto.route import maximize
+from lincls_jax.fitting.curvature import (
+    LARGEST_HESSIAN,
+    MOST_CHANGE_AT_MAXIMUM,
+    curvature,
+    failure,
+    unit_diagonal,
+)
 from lincls_jax.fitting.model_checks import every_row
 from lincls_jax.fitting.names import make_model
-from lincls_jax.penalties import Ridge
-from lincls_jax.fitting.curvature import LARGEST_HESSIAN, MOST_CHANGE_AT_MAXIMUM, curvature, failure, unit_diagonal
 from lincls_jax.fitting.problem import Fit, Problem, Separation
 from lincls_jax.fitting.separation import from_hessian
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
+from lincls_jax.penalties import Ridge
 from lincls_jax.rows import Objective, RowObjective
 from lincls_jax.solvers import DampedNewton, Status
 from lincls_jax.solvers.loop import finish

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.errors import InputError, listing
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.redundancy import Dependencies, dependencies
@@ -14,7 +15,6 @@ from lincls_jax.models import Model
 from lincls_jax.models.gaussian import automatic_shrinkage
 from lincls_jax.rows import full_precision
 from lincls_jax.rows.moments import Moments, is_rounding
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.solvers import Status
 
 

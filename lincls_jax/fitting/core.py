@@ -12,12 +12,12 @@ from jax.typing import ArrayLike
 
 from lincls_jax.aliases import Params, Scalar
 from lincls_jax.data.matrices import is_sparse
-from lincls_jax.errors import InputError
-from lincls_jax.fitting.names import make_solver
+from lincls_jax.errors import InputError, option
 from lincls_jax.fitting.certify import certify_traced
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN
-from lincls_jax.penalties import Ridge
+from lincls_jax.fitting.names import make_solver
 from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
 from lincls_jax.rows import Objective, RowObjective, Rows, Summable
 from lincls_jax.solvers import Solution, Solver, Status
 from lincls_jax.solvers.loop import run
@@ -52,8 +52,10 @@ def _values(array: Any) -> np.ndarray | None:
 
 def nothing_to_penalize() -> InputError:
     return InputError(
-        "l2 > 0, but the model names no parameters to penalize. "
-        "Set l2 to 0, or give the model penalize=[...]."
+        option("l2", above=0)
+        + ", but the model names no parameters to penalize. Leave "
+        + option("l2")
+        + " out, or give the model penalize=[...]."
     )
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.backend.arrays import flat
-from lincls_jax.errors import option
+from lincls_jax.errors import InputError, option
 from lincls_jax.fitting.auto.lbfgs import lbfgs
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
 from lincls_jax.fitting.auto.precondition import by_factorising
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN, curvature
+from lincls_jax.fitting.model_checks import log_odds
 from lincls_jax.fitting.problem import Problem, require_room
 from lincls_jax.models import Model
 from lincls_jax.penalties import Ridge
@@ -24,8 +25,17 @@ ROUND = 10  # Steps of L-BFGS, after which the likelihood's Hessian there precon
 TOL = 1e-11  # Of Newton's decrement.
 
 
-def maximize_firth(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObjective, End, float]:
+def has_firth(problem: Problem) -> bool:
+    """Only if the log-odds are linear in z is the Hessian the expected information, as Firth needs."""
+    return log_odds(problem.model, len(problem.classes)) is not None
+
+
+def maximize_firth(
+    problem: Problem, penalty: Ridge, limits: Limits
+) -> tuple[FlatObjective, End, float]:
     """The objective without Firth's term, where it ended, and the value with that term."""
+    if not has_firth(problem):
+        raise InputError(option("firth", True) + " needs a model whose log-odds are linear in z.")
     way_out = "Set " + option("l2", above=0) + " instead."
     require_room("Firth's penalty", problem.n_params, LARGEST_HESSIAN, way_out)
     objective = FlatObjective.of(problem, by_factorising(problem, penalty), penalty)
@@ -39,7 +49,9 @@ def maximize_firth(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[Fl
                 return bool(np.linalg.norm(point.gradient) < limits.tol)
             return bool(np.linalg.norm(whitener @ point.gradient) < TOL)
 
-        here, _, taken, arrived = lbfgs(at, here, factor.newton_step, is_done, min(ROUND, most - steps))
+        here, _, taken, arrived = lbfgs(
+            at, here, factor.newton_step, is_done, min(ROUND, most - steps)
+        )
         steps += taken
     plain = objective.at(here.theta, hessian=True)
     return objective, End(plain.theta, plain.value, steps, plain, arrived), here.value

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from lincls_jax.aliases import Params
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.backend.threads import interruptibly
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
 from lincls_jax.fitting.auto.route import MANY_PARAMETERS, maximize
@@ -15,17 +13,13 @@ from lincls_jax.fitting.curvature import LARGEST_HESSIAN
 from lincls_jax.fitting.firth import maximize_firth
 from lincls_jax.fitting.model_checks import require_finite_start
 from lincls_jax.fitting.named import fit_named
-from lincls_jax.fitting.problem import Fit, Problem
+from lincls_jax.fitting.problem import Fit, Problem, constrained
 from lincls_jax.fitting.strength import calibrated
 from lincls_jax.fitting.uncertainty import Optimum
-from lincls_jax.models import Model
 from lincls_jax.penalties import Ridge
-from lincls_jax.rows import Linear
 from lincls_jax.solvers import Solver, Status
 
 NAMED_STEPS, NAMED_TOL = 1000, 1e-10
-
-_constrained = Kernel(Model.constrained)
 
 
 def fit(
@@ -65,12 +59,11 @@ def _auto(problem: Problem, penalty: Ridge, limits: Limits, firth: bool) -> Fit:
 def as_fit(objective: FlatObjective, end: End, verdict: Verdict, route: str) -> Fit:
     """In the user's units."""
     problem, free = objective.problem, objective.in_user_units(end.theta)
-    model, split = problem.model, verdict.separation
-    left_out = objective.preconditioner.left_out
+    split, left_out = verdict.separation, objective.preconditioner.left_out
     finite = not split or len(split.columns) + len(left_out) < len(problem.features)
     has_errors = end.at_maximum and finite and problem.n_params <= LARGEST_HESSIAN
     return Fit(
-        free if model.constrain is None else _constrained_free(model, free),
+        constrained(problem.model, free),
         verdict.status,
         float(end.value * problem.total_weight + objective.penalty_and_slope(end.theta)[0]),
         end.value,
@@ -81,10 +74,3 @@ def as_fit(objective: FlatObjective, end: End, verdict: Verdict, route: str) -> 
         optimum=Optimum.of(objective, end) if has_errors else None,
         route=route,
     )
-
-
-def _constrained_free(model: Model, free: Params) -> Params:
-    if not model.is_linear:
-        return _constrained.fetch(model, free)
-    # Only `extra` is constrained, so leaving the rest out lets every width share one program.
-    return free._replace(extra=_constrained.fetch(model, Linear(None, None, free.extra)).extra)

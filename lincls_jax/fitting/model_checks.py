@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,11 +13,10 @@ from scipy.special import logsumexp
 
 from lincls_jax.aliases import Array, Params, Scalar
 from lincls_jax.backend.arrays import flat, shaped
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.backend.devices import own_settings
 from lincls_jax.errors import InputError, listing
-from lincls_jax.fitting.problem import Problem, starting_point
 from lincls_jax.fitting.predict import class_scores
+from lincls_jax.fitting.problem import Problem, constrained, starting_point
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
 from lincls_jax.rows import Rows, linear
@@ -91,33 +91,38 @@ def _require_scalar(result: object) -> None:
 def _require_more_than_two_classes(model: Model, start: object, p: int, n_classes: int) -> None:
     rng = np.random.default_rng(0)
     free = shaped(flat(start) + rng.normal(size=len(flat(start))) / p, start)
-    if abs(logsumexp(_every_class(model, free, rng.normal(size=(1, p)), 2))) < 1e-12:
+    if (
+        abs(
+            logsumexp(
+                _every_class(model, constrained(model, free), rng.normal(size=(1, p)), n_classes)[
+                    0, :2
+                ]
+            )
+        )
+        < 1e-12
+    ):
         raise InputError(
             "Only binary classification is supported by this model: it gives classes 0 and 1 all "
             f"the probability, and the data has {n_classes} classes."
         )
 
 
-def _every_class(model: Model, free: Params, X: np.ndarray, n_classes: int) -> np.ndarray:
-    """The log-likelihood of each row under each class."""
-    X, y = X.repeat(n_classes, axis=0), np.tile(np.arange(n_classes), len(X))
-    with own_settings():
-        if model.is_linear:
-            values = linear.slopes(model, free.extra, linear.score(free, X), y)[0]
-        else:
-            values = _of_rows.fetch(model, free, X, y)
-    return np.reshape(values, (-1, n_classes))
+def _every_class(model: Model, params: Params, X: np.ndarray, n_classes: int) -> np.ndarray:
+    """The log-likelihood of each row under each class. A `discriminant` might differ by a constant."""
+    return class_scores(_plain(model), params, X, n_classes)
 
 
-@Kernel
-def _of_rows(model: Model, free: Params, X: Array, y: Array) -> Array:
-    return jax.vmap(model.of_row, (None, 0, 0))(free, X, y)
+@lru_cache(maxsize=256)
+def _plain(model: Model) -> Model:
+    return model if model.discriminant is None else replace(model, discriminant=None)
 
 
-def log_totals(problem: Problem, free: Params) -> np.ndarray:
+def log_totals(problem: Problem, params: Params) -> np.ndarray:
     """log Σ_y exp(log-likelihood) for a few rows. It is 0 for each if the model gives p(y | x)."""
-    rows = np.resize(problem.few_rows[::4], (16, len(problem.features)))
-    return np.asarray(logsumexp(_every_class(problem.model, free, rows, len(problem.classes)), 1))
+    model, n_classes = problem.model, len(problem.classes)
+    if log_odds(model, n_classes) is not None:
+        return np.zeros(1)
+    return np.asarray(logsumexp(_every_class(model, params, problem.few_rows, n_classes), axis=1))
 
 
 @lru_cache(maxsize=256)
@@ -151,6 +156,17 @@ def require_finite_start(problem: Problem) -> None:
                 "Start inside the domain, or keep the parameters there with constrain=. A log, "
                 "square root or division at 0 does this even in the unused branch of jnp.where."
             )
+
+
+@lru_cache(maxsize=256)
+def is_symmetric(model: Model) -> bool:
+    """Whether swapping two classes only changes the sign of z, as for a logit or a probit."""
+    if not model.is_linear or (like := starting_point(model, 1, 2)).coef.ndim > 1:
+        return False
+    extra, z = jax.tree.map(lambda a: a + 0.3, like.extra), np.array([0.4, -2, -0.4, 2])
+    with own_settings():
+        values = linear.slopes(model, extra, z, np.array([0, 0, 1, 1]))[0]
+    return bool(np.allclose(values[:2], values[2:], rtol=1e-9))
 
 
 def every_row(problem: Problem, free: Params) -> np.ndarray:

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.data.matrices import LazyMatrix, is_sparse
 from lincls_jax.errors import InputError
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.fitting.certify import Referee
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN
@@ -55,7 +55,9 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
         solution.trace[: solution.steps + 1],
         separation=verdict.separation,
         unidentified=verdict.unidentified,
-        optimum=Optimum(solution.params, Ridge(l2)) if has_errors and model.smooth else None,
+        optimum=Optimum(solution.params, Ridge(l2), fingerprint=(None, float(solution.value)))
+        if has_errors and model.smooth
+        else None,
         route="named",
     )
 
@@ -97,7 +99,13 @@ def padded_rows(problem: Problem) -> Rows:
 def _run(steps: int) -> Any:
     @Kernel
     def solve(
-        model: Model, rows: Summable, moments: Any, l2: Scalar, solver: Solver, start: Params, tol: Scalar
+        model: Model,
+        rows: Summable,
+        moments: Any,
+        l2: Scalar,
+        solver: Solver,
+        start: Params,
+        tol: Scalar,
     ) -> tuple[Solution, Params, Scalar]:
         objective = over_rows(model, rows, l2, moments)
         end = run(objective, solver, start, steps, tol)

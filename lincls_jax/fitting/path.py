@@ -14,7 +14,9 @@ from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.penalties import Ridge
 from lincls_jax.solvers import Status
 
-STALE = 0.5  # A Hessian serves later fits until some score has moved this far from where it was taken.
+STALE = (
+    0.5  # A Hessian serves later fits until some score has moved this far from where it was taken.
+)
 
 
 def fit_path(problem: Problem, strengths: Sequence[float]) -> list[Fit]:
@@ -44,7 +46,9 @@ def _continued(problem: Problem, first: Fit, strengths: list[float]) -> Iterator
         factor = curvature(anchor.hessian + change / problem.total_weight)
         if not factor.inflation < COLLINEAR:
             return
-        here, step, steps, arrived = lbfgs(objective.at, objective.at(theta), factor.newton_step, _is_done, 10)
+        here, step, steps, arrived = lbfgs(
+            objective.at, objective.at(theta), factor.newton_step, _is_done, 10
+        )
         end = End(here.theta + step, here.value + here.gradient @ step / 2, steps, here, True)
         if not (arrived and objective.largest_move(end.theta - anchor.theta) < STALE):
             end = newton(objective, objective.at(here.theta, hessian=True), Limits())

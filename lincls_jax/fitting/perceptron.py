@@ -62,7 +62,11 @@ def fit_perceptron(
     at = earlier or Progress(problem.start, problem.start, 0.0, 0, None)
     problem = problem if seed is None else _in_any_order(problem)
     ones = np.ones(len(problem.features))
-    columns = _merged(at.columns, column_moments(problem.rows.in_basis(Basis(0 * ones, ones)))) if standardize else None
+    columns = (
+        _merged(at.columns, column_moments(problem.rows.in_basis(Basis(0 * ones, ones))))
+        if standardize
+        else None
+    )
     orders = (
         None if seed is None else np.random.default_rng([seed, t]).permutation(len(problem.y))
         for t in range(at.n_passes, at.n_passes + passes)

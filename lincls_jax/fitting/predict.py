@@ -67,7 +67,9 @@ class _OfRow:
     def from_scores(self, scores: Array) -> Array:
         if self.output == "class":
             return best_class(self.model, scores[None])[0]
-        return {"scores": jnp.asarray, "proba": normalize, "log_proba": log_normalize}[self.output](scores)  # type: ignore[operator]
+        return {"scores": jnp.asarray, "proba": normalize, "log_proba": log_normalize}[self.output](
+            scores
+        )  # type: ignore[operator]
 
 
 @jax.tree_util.register_static

@@ -8,11 +8,13 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Params
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.backend.hosts import Hosts
 from lincls_jax.data.matrices import Matrix, on_host, spaced, take
 from lincls_jax.errors import InputError, listing
 from lincls_jax.fitting.redundancy import Dependencies
 from lincls_jax.models import Model
+from lincls_jax.rows import Linear
 from lincls_jax.rows.moments import Moments
 from lincls_jax.rows.sources import place
 from lincls_jax.rows.sources.source import Pooled, Source
@@ -33,6 +35,7 @@ class Problem:
     fit_intercept: bool = True
     hosts: Hosts = field(default_factory=Hosts)  # X, y and weight are this process's share.
     surveyed: bool = False  # Even whole weights are sampling weights, not counts of copies.
+    copies: np.ndarray | None = None  # If so, how many sampled rows each row is. None means 1.
 
     @cached_property
     def rows(self) -> Source:
@@ -50,8 +53,14 @@ class Problem:
     @cached_property
     def has_sampling_weights(self) -> bool:
         """Weights that are not whole numbers cannot be counts of copies."""
-        fractional = self.weight is not None and bool((self.weight % 1).any())
+        fractional = self.weight is not None and bool((self.weight != self.weight.round()).any())
         return bool(self.hosts.max(fractional or (self.surveyed and self.weight is not None)))
+
+    @property
+    def squared_weight(self) -> np.ndarray:
+        """For each row, the sum of the squared sampling weights of its copies."""
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        return weight**2 if self.copies is None else weight**2 / self.copies
 
     @cached_property
     def n_params(self) -> int:
@@ -101,7 +110,9 @@ class Problem:
 
 
 class Separation(NamedTuple):
-    columns: tuple[int, ...]  # Those whose coefficients have no finite estimate, the weightiest first.
+    columns: tuple[
+        int, ...
+    ]  # Those whose coefficients have no finite estimate, the weightiest first.
     intercept: bool  # Whether the intercept has none either.
     n_rows: int = 0  # How many rule out some class with certainty. 0 if that is not known.
     complete: bool = False
@@ -130,6 +141,19 @@ def require_room(what: str, side: int, most: int, way_out: str) -> None:
             f"{what} needs a matrix of {side:,} × {side:,}, and the limit is {most:,} × {most:,}. "
             + way_out
         )
+
+
+def constrained(model: Model, free: Params) -> Params:
+    """`model.constrained`, in NumPy."""
+    if model.constrain is None:
+        return free
+    if not model.is_linear:
+        return _constrained.fetch(model, free)
+    # Only `extra` is constrained. Without the rest, every number of columns shares one program.
+    return free._replace(extra=_constrained.fetch(model, Linear(None, None, free.extra)).extra)
+
+
+_constrained = Kernel(Model.constrained)
 
 
 def starting_point(model: Model, n_features: int, n_classes: int, intercept: bool = True) -> Params:

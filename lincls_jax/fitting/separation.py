@@ -154,7 +154,9 @@ def from_drift(objective: FlatObjective, limits: Limits) -> End:
         if objective.largest_move(here.theta - before.theta) < 0.01:
             break
     # Those steps can miss a slope that is spread over many columns.
-    end = hessian_free(objective, here.theta, limits._replace(steps=limits.steps and limits.steps - held.steps))
+    end = hessian_free(
+        objective, here.theta, limits._replace(steps=limits.steps and limits.steps - held.steps)
+    )
     return end._replace(steps=held.steps + end.steps, separation=drift(here.theta, end.theta, 1))
 
 
@@ -162,6 +164,8 @@ def from_drift(objective: FlatObjective, limits: Limits) -> End:
 def _effects(block: Rows, model: Model, before: Linear, after: Linear) -> Any:
     """The most that any row's score moves, and that any row's log-likelihood falls."""
     z, later = linear.score(before, block.X), linear.score(after, block.X)
-    values = [linear.slopes(model, p.extra, s, block.y)[0] for p, s in ((before, z), (after, later))]
+    values = [
+        linear.slopes(model, p.extra, s, block.y)[0] for p, s in ((before, z), (after, later))
+    ]
     harm = (values[0] - values[1]) * (block.weight > 0)
     return namespace(z).stack([abs(later - z).max(), harm.max()])

@@ -43,7 +43,7 @@ def calibrated(
     # Sampling weights say how rows count against each other, and nothing of how many there are.
     rows_per_weight = 1.0
     if problem.has_sampling_weights:
-        rows_per_weight = problem.total_weight / problem.hosts.sum((problem.weight**2).sum())  # type: ignore[operator]
+        rows_per_weight = problem.total_weight / problem.hosts.sum(problem.squared_weight.sum())
     factors = np.zeros(len(problem.features))
     factors[list(separation.columns)] = _squared_scales(problem)[list(separation.columns)]
     unit = Ridge(1.0, factors / rows_per_weight)
@@ -58,7 +58,11 @@ def calibrated(
 
     penalty = replace(unit, l2=_best_strength(criterion))
     objective, final = held_out.fit(penalty)
-    return objective, final._replace(steps=end.steps + final.steps), separation._replace(ridge=penalty.l2)
+    return (
+        objective,
+        final._replace(steps=end.steps + final.steps),
+        separation._replace(ridge=penalty.l2),
+    )
 
 
 def _squared_scales(problem: Problem) -> np.ndarray:
@@ -67,7 +71,9 @@ def _squared_scales(problem: Problem) -> np.ndarray:
     A rare flag or word has a tiny variance, and would otherwise hardly be penalised.
     """
     few = problem.few_rows
-    basis = Basis(np.sort(few, axis=0)[len(few) // 2] * problem.fit_intercept, np.ones(few.shape[1]))
+    basis = Basis(
+        np.sort(few, axis=0)[len(few) // 2] * problem.fit_intercept, np.ones(few.shape[1])
+    )
     rows = problem.rows.in_basis(basis)
     variance = problem.center_and_variance(column_moments(rows))[1]
     differing = rows.reduce(_differing)[0] / problem.total_weight
@@ -120,12 +126,16 @@ def _left_out(block: Rows, model: Model, params: Linear, covariance: Array, most
     """Without a row of weight w, its scores move by −(I + w Q D)⁻¹ w Q g, where Q is their covariance."""
     z, m, xp = linear.score(params, block.X), params.n_scores, namespace(block)
     D, (_, (g, _)) = linear.curvatures(model, params.extra, z, block.y)
-    Q = xp.minimum(block.weight, most)[:, None, None] * linear.score_covariances(block, params, covariance)
+    Q = xp.minimum(block.weight, most)[:, None, None] * linear.score_covariances(
+        block, params, covariance
+    )
     if m == 1:
         move = Q.ravel() * g.ravel() / (1 + Q.ravel() * D[:, 0, 0])
     else:
         move = xp.linalg.solve(xp.eye(m)[None] + Q @ D[:, :m, :m], Q @ g[..., None])
-    return dot(block.weight, linear.slopes(model, params.extra, z - move.reshape(z.shape), block.y)[0])
+    return dot(
+        block.weight, linear.slopes(model, params.extra, z - move.reshape(z.shape), block.y)[0]
+    )
 
 
 class _Folds:

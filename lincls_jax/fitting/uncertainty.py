@@ -51,35 +51,32 @@ class Optimum:
         return Optimum(free, objective.penalty, objective.preconditioner, end.theta, last)
 
     def require_same_rows(self, problem: Problem) -> None:
-        theta, earlier = self.fingerprint
-        if not abs(self._objective(problem).at(theta).value - earlier) <= 1e-12 * abs(earlier):
+        (theta, earlier), objective = self.fingerprint, self._objective(problem)
+        value = objective.at(objective.from_user(self.free) if theta is None else theta).value
+        if not abs(value - earlier) <= 1e-12 * abs(earlier):
             raise DataChangedError(
                 "The training data has changed since the fit. A large fit computes its standard "
                 "errors on first use, from the arrays that it was given. Fit again."
             )
 
-    def uncertainty(self, problem: Problem, kind: Kind, copies: Any = None) -> Uncertainty:
-        """All NaN if the Hessian turns out not to be definite.
-
-        Args:
-            copies: for "survey", how many sampled rows each row stands for. The default is 1.
-        """
+    def uncertainty(self, problem: Problem, kind: Kind) -> Uncertainty:
+        """All NaN if the Hessian turns out not to be definite."""
         objective = self._objective(problem)
         theta = objective.from_user(self.free) if self.theta is None else self.theta
         whitener, inflation, definite = curvature(objective.at(theta, hessian=True).hessian)
         basis, total = objective.preconditioner.basis, problem.total_weight
         if basis is not None and basis.mix is None and not inflation < COLLINEAR:
             # A method that needs no Hessian leaves nearly equal columns as they are.
-            objective = FlatObjective.of(problem, by_factorising(problem, self.penalty), self.penalty)
+            objective = FlatObjective.of(
+                problem, by_factorising(problem, self.penalty), self.penalty
+            )
             theta = objective.from_user(self.free)
             whitener, _, definite = curvature(objective.at(theta, hessian=True).hessian)
         whitener = whitener * (1 if definite else np.nan)
         shrunk = (whitener @ objective.penalty_hessian(theta) * whitener).sum() / total
         factor = whitener.T / np.sqrt(total)
         if kind != "hessian" and definite:
-            weight = problem.weight
-            if kind == "survey" and weight is not None:
-                weight = weight**2 / (1 if copies is None else copies)
+            weight = problem.squared_weight if kind == "survey" else problem.weight
             factor = factor @ (factor.T @ _scores_factor(objective, theta, weight))
         free_factor = factor = _to_user(objective, factor)
         if problem.model.constrain is not None:
@@ -95,7 +92,9 @@ def _scores_factor(objective: FlatObjective, theta: np.ndarray, weight: Any) -> 
     """A factor of Σ weight × g gᵀ. Scaled to a unit diagonal first, small columns keep their digits."""
     model, params = objective.problem.model, objective.params(theta)
     rows = replace(objective.problem, weight=weight).rows.in_basis(objective.preconditioner.basis)
-    outer = rows.reduce(sums_of(model).outer_gradients, model, params, **block_shape(model, params, True))
+    outer = rows.reduce(
+        sums_of(model).outer_gradients, model, params, **block_shape(model, params, True)
+    )
     scaled, size = unit_diagonal(-outer)
     values, vectors = np.linalg.eigh(scaled)
     return np.asarray(size[:, None] * vectors * np.sqrt(values.clip(0)))

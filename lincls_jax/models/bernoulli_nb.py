@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import add
 from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.backend.arrays import add
 from lincls_jax.rows.counts import Counts, presence_counts
 
 

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import add
 from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.multinomial_nb import Params, summed
 from lincls_jax.models.primitives import ratio_or
 from lincls_jax.rows import Summable
-from lincls_jax.backend.arrays import add
 from lincls_jax.rows.counts import Counts, code_counts
 
 Sizes = tuple[int, ...]  # The number of categories in each column.

@@ -13,12 +13,12 @@ import jax
 import jax.numpy as jnp
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import add
 from lincls_jax.errors import InputError
 from lincls_jax.models import bernoulli_nb, categorical_nb, gaussian_nb, multinomial_nb
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.models.primitives import log_power
 from lincls_jax.rows import Rows, Summable
-from lincls_jax.backend.arrays import add
 from lincls_jax.rows.counts import Counts, presence_counts
 from lincls_jax.rows.moments import Moments, merge
 

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import dot, one_by_one
 from lincls_jax.models import constraints, gaussian, gda
 from lincls_jax.models.model import ClosedForm, Model
 from lincls_jax.rows import Summable
-from lincls_jax.backend.arrays import dot
-from lincls_jax.backend.arrays import one_by_one
 from lincls_jax.rows.moments import Moments, merge, moments
 
 

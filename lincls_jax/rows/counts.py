@@ -82,7 +82,11 @@ class _Coded:
         weight = xp.where(block.X >= 0, block.weight[:, None], 0).ravel()
         events = xp.maximum(block.X, 0).astype(int) + offsets[None]
         cells = (block.y[:, None] * self.n_events + events).ravel()
-        table = jnp.bincount(cells, weight, length=size) if is_jax(cells) else np.bincount(cells, weight, size)
+        table = (
+            jnp.bincount(cells, weight, length=size)
+            if is_jax(cells)
+            else np.bincount(cells, weight, size)
+        )
         return Counts(membership(block, self.n_classes).sum(1), table.reshape(self.n_classes, -1))
 
 

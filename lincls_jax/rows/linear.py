@@ -102,7 +102,11 @@ def value_and_grad(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar,
 @portable(products=True)
 def with_hessian(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear, Array]:
     D, (values, gradients) = curvatures(model, params.extra, score(params, block.X), block.y)
-    return _total(block, values), pulled_back(block, params, *gradients), congruent(block, params, D)
+    return (
+        _total(block, values),
+        pulled_back(block, params, *gradients),
+        congruent(block, params, D),
+    )
 
 
 @portable(products=True)

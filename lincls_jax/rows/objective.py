@@ -157,7 +157,9 @@ class RowObjective(Objective):
         return jnp.maximum(size, self._sum(_absolute_slopes, point.params) / self.total_weight)
 
     def _sum(self, f: Callable[..., Any], params: Params, *args: Any, hessian: bool = False) -> Any:
-        finite = portable(products=self.model.is_linear and not hessian)(partial(_of_finite_rows, f))
+        finite = portable(products=self.model.is_linear and not hessian)(
+            partial(_of_finite_rows, f)
+        )
         how = block_shape(self.model, params, hessian)
         return self.rows.reduce(finite, self.model, params, *args, **how)
 

@@ -13,8 +13,7 @@ import numpy as np
 from jax import lax
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.backend.arrays import ALIGNMENT
-from lincls_jax.backend.arrays import aligned
+from lincls_jax.backend.arrays import ALIGNMENT, aligned
 from lincls_jax.rows.block import window
 from lincls_jax.rows.linear import Linear
 

@@ -9,12 +9,11 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Scalar
+from lincls_jax.backend.threads import prefetched
 from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks, is_sparse, take, without_offsets
-from lincls_jax.rows.block import buffer_rows
-from lincls_jax.rows.block import power_of_two
+from lincls_jax.rows.block import buffer_rows, power_of_two
 from lincls_jax.rows.linear import Linear
 from lincls_jax.rows.readers import MARGIN, OVERRUN, Cells, DenseReader, SparseReader, filled
-from lincls_jax.backend.threads import prefetched
 
 _RUN_CELLS = 2**20  # Few enough that a run which is a copy stays in the cache.
 

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.backend.arrays import flat, shaped
 from lincls_jax.rows import Objective, Point
-from lincls_jax.backend.arrays import flat
-from lincls_jax.backend.arrays import shaped
 from lincls_jax.solvers.line_search import backtrack, search, wolfe
 from lincls_jax.solvers.solver import Solver, State
 

@@ -11,9 +11,8 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 
 from lincls_jax.aliases import Array, Params, Scalar
+from lincls_jax.backend.arrays import flat, shaped
 from lincls_jax.rows import Objective, Point
-from lincls_jax.backend.arrays import flat
-from lincls_jax.backend.arrays import shaped
 from lincls_jax.solvers.line_search import backtrack, search
 from lincls_jax.solvers.solver import Solver, State
 

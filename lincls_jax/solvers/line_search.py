@@ -10,8 +10,8 @@ import optax
 from jax import lax
 
 from lincls_jax.aliases import Params, Scalar
-from lincls_jax.rows import Objective, Point
 from lincls_jax.backend.arrays import flat
+from lincls_jax.rows import Objective, Point
 from lincls_jax.solvers.solver import moved
 
 Rule = Callable[[Objective, Point, Params], tuple[Scalar, Point]]

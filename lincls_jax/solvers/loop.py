@@ -43,7 +43,9 @@ def advance(objective: Objective, solver: Solver, run: Run, t: Scalar, tol: Scal
     return Run(here, state, status, steps)
 
 
-def _settle(objective: Objective, run: Run, there: Point, tol: Scalar) -> tuple[Point, Scalar, Scalar]:
+def _settle(
+    objective: Objective, run: Run, there: Point, tol: Scalar
+) -> tuple[Point, Scalar, Scalar]:
     going = run.status == Status.MAX_STEPS.value
     status = jnp.where(going, judge(objective, there, tol), run.status)
     taken = going & (status != Status.DIVERGED.value)
@@ -68,7 +70,9 @@ def finish(
 
     with full_precision():
         start = begin(objective, solver, params, tol)
-        end = lax.while_loop(unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start)
+        end = lax.while_loop(
+            unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start
+        )
     return _concluded(objective, solver, start, end).solution()
 
 

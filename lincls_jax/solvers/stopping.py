@@ -8,8 +8,8 @@ from enum import IntEnum
 import jax.numpy as jnp
 
 from lincls_jax.aliases import Scalar
-from lincls_jax.rows import Objective, Point
 from lincls_jax.backend.arrays import norm
+from lincls_jax.rows import Objective, Point
 
 
 class Status(IntEnum):

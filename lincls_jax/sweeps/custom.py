@@ -8,11 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from lincls_jax.backend.arrays import flat
 from lincls_jax.data.scripts import load_script
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.fitting.problem import starting_point
 from lincls_jax.models import Model
-from lincls_jax.backend.arrays import flat
 
 
 def find_model(name: Any, folder: Path) -> str | Model:

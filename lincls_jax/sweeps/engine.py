@@ -6,12 +6,12 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Array, Params
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.data import Dataset
 from lincls_jax.fitting.predict import evaluate
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
 from lincls_jax.rows import Rows
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.sweeps.grid import Grid, Stack
 from lincls_jax.sweeps.iterates import iterate
 from lincls_jax.sweeps.layout import Chunk, padded_rows
@@ -28,7 +28,9 @@ def compute(chunks: list[Chunk]) -> list[Part]:
     train = [[s.train for s in own] for own in samples]
     test = [[s.test for s in own if s.test] for own in samples]
     stack = Stack.of(chunks, train, "train", padded_rows(group)[0])
-    grid = optimize(chunks[0], train[0]) if group.solver == "auto" else iterate(chunks, stack, train)
+    grid = (
+        optimize(chunks[0], train[0]) if group.solver == "auto" else iterate(chunks, stack, train)
+    )
     scoring = _Scoring(group.model, group.n_classes)
     grid["column"] |= _scores(scoring, grid["params"], stack)
     if test[0]:

@@ -11,9 +11,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree import static
 
 from lincls_jax.aliases import Array
+from lincls_jax.backend.devices import default_devices
 from lincls_jax.data import Dataset
 from lincls_jax.rows import Rows
-from lincls_jax.backend.devices import default_devices
 from lincls_jax.sweeps.layout import Chunk
 
 # Results whose leaves start with the axes (samples, settings), one chunk's samples after another's:
@@ -69,14 +69,19 @@ def _placed(role: str, size: int, chunk: Chunk, datasets: list[Dataset], device:
     key = chunk.group.samples, chunk.samples, chunk.shape.samples, size
     held = {at: rows for (at, r), (k, rows) in _resident.copy().items() if (r, k) == (role, key)}
     _resident.pop((device, role), None)
-    rows = held.get(device) or next(iter(held.values()), None) or _padded(role, chunk, datasets, size)
+    rows = (
+        held.get(device) or next(iter(held.values()), None) or _padded(role, chunk, datasets, size)
+    )
     rows = jax.device_put(rows, device)
     _resident[device, role] = key, rows
     return rows
 
 
 def _padded(role: str, chunk: Chunk, datasets: list[Dataset], size: int) -> Rows:
-    each = [Rows.padded(d.X, d.y, np.ones(len(d.y)), size, d.posterior if role == "test" else None) for d in datasets]
+    each = [
+        Rows.padded(d.X, d.y, np.ones(len(d.y)), size, d.posterior if role == "test" else None)
+        for d in datasets
+    ]
     each += each[-1:] * (chunk.shape.samples - len(each))
     return jax.tree.map(lambda *a: np.stack(a) if len(a) > 1 else a[0][None], *each)
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from lincls_jax.aliases import Params
+from lincls_jax.backend.arrays import flat
 from lincls_jax.data import Dataset
 from lincls_jax.errors import InputError
 from lincls_jax.fitting import names
-from lincls_jax.fitting.problem import Problem, starting_point
 from lincls_jax.fitting.model_checks import check_model
+from lincls_jax.fitting.problem import Problem, starting_point
 from lincls_jax.models import Model
-from lincls_jax.backend.arrays import flat
 from lincls_jax.sweeps.axes import combinations, n_combinations
 from lincls_jax.sweeps.config import Config
 from lincls_jax.sweeps.custom import find_model

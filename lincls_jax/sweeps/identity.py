@@ -6,8 +6,8 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from lincls_jax.fitting.names import MODEL_NAMES
 from lincls_jax.backend.devices import default_devices
+from lincls_jax.fitting.names import MODEL_NAMES
 from lincls_jax.sweeps import custom
 from lincls_jax.sweeps.plan import Plan
 

@@ -8,15 +8,14 @@ import jax
 import numpy as np
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.fitting.core import over_rows
+from lincls_jax.backend.arrays import flat, shaped
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.data import Dataset
 from lincls_jax.fitting.certify import Referee
-from lincls_jax.penalties import Ridge
+from lincls_jax.fitting.core import over_rows
 from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
 from lincls_jax.rows import Rows
-from lincls_jax.backend.arrays import flat
-from lincls_jax.backend.arrays import shaped
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.solvers import Status
 from lincls_jax.solvers.loop import run
 from lincls_jax.sweeps.grid import Grid, Stack

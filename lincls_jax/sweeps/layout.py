@@ -12,11 +12,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from lincls_jax.rows.block import block_rows
-from lincls_jax.rows.block import padded_size
-from lincls_jax.rows.block import power_of_two
 from lincls_jax.backend.devices import default_devices
 from lincls_jax.backend.threads import n_cores
+from lincls_jax.rows.block import block_rows, padded_size, power_of_two
 from lincls_jax.sweeps.groups import Group
 
 _BLOCK = 256  # Rows. On a CPU, a chunk's scores for one block should stay in cache.

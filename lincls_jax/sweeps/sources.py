@@ -46,7 +46,10 @@ class Source:
     @cached_property
     def coded(self) -> Dataset:
         """With each column's distinct values numbered from 0, for categorical naive Bayes."""
-        data = self._read("codes") if "target" in self.entry else self.dataset
+        if "X" in self.entry:
+            data = as_dataset(self.entry["X"], self.entry["y"], "codes")
+        else:
+            data = self._read("codes") if "target" in self.entry else self.dataset
         codes = [np.unique(column, return_inverse=True)[1] for column in data.X.T]
         return replace(data, X=np.stack(codes, axis=1).astype(float))
 

@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.fitting.fit import fit
-from lincls_jax.penalties import Ridge
+from lincls_jax.backend.compiler import Kernel
 from lincls_jax.fitting.core import over_rows
+from lincls_jax.fitting.fit import fit
 from lincls_jax.fitting.named import padded_rows
 from lincls_jax.models import Model
+from lincls_jax.penalties import Ridge
 from lincls_jax.rows import Rows
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.solvers import Status
 from lincls_jax.sweeps.groups import Group
 from lincls_jax.sweeps.result import PLAIN_ASCENT

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from lincls_jax.inference import separation
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 from scipy.special import expit
 
 import lincls_jax as lc
-from lincls_jax.inference import separation
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(100, 4)), columns=list("abcd"))

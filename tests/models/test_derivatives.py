@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose
 
 import lincls_jax as lc
 from lincls_jax import models
+from lincls_jax.backend.arrays import flat, shaped
 from lincls_jax.models.primitives import log_sigmoid
-from lincls_jax.backend.arrays import flat
-from lincls_jax.backend.arrays import shaped
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from lincls_jax.rows.stream import Stream
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lincls_jax as lc
+from lincls_jax.backend.arrays import flat
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.rows.block import padded_size
 from lincls_jax.rows.moments import moments
-from lincls_jax.backend.arrays import flat
-from lincls_jax.rows.stream import Stream
 
 pytestmark = pytest.mark.usefixtures("x64")
 rng = np.random.default_rng(0)

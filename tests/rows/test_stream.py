@@ -1,12 +1,12 @@
 import jax
 import numpy as np
 import pytest
+from lincls_jax.rows.stream import Stream
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lincls_jax as lc
-from lincls_jax.rows.block import Products
 from lincls_jax.backend.arrays import aligned
-from lincls_jax.rows.stream import Stream
+from lincls_jax.rows.block import Products
 
 pytestmark = pytest.mark.usefixtures("x64")
 

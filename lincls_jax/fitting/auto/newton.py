@@ -30,9 +30,7 @@ ROUGH = 0.02
 
 
 @np.errstate(all="ignore")
-def newton(
-    objective: FlatObjective, here: Point, limits: Limits, precision: float = EXACT
-) -> End:
+def newton(objective: FlatObjective, here: Point, limits: Limits, precision: float = EXACT) -> End:
     """From a point that has its Hessian."""
     problem, most = objective.problem, limits.steps or MOST_STEPS
     sparing = problem.model.concave and problem.n_params >= MANY_PARAMETERS

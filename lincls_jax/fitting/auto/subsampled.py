@@ -72,7 +72,9 @@ def _on_all_rows(
         sizes = factor.whitener @ here.gradient, here.gradient / 10
         return bool(max(map(np.linalg.norm, sizes)) < tol and abs(step).max() < 20 * tol)
 
-    here, step, steps, arrived = lbfgs(objective.at, objective.at(pilot.theta), guess, is_done, most)
+    here, step, steps, arrived = lbfgs(
+        objective.at, objective.at(pilot.theta), guess, is_done, most
+    )
     if steps == limits.steps and not arrived:
         return End(here.theta, here.value, steps, here, False)
     if not arrived:

@@ -114,7 +114,9 @@ class Dense(Source):
     def _apply(self, job: Job, args: Any, place: slice, kernel: Kernel[Any]) -> Any:
         require_go_ahead()
         if place.stop - place.start == self._piece_rows(job):
-            return kernel.fetch(job, _Piece.of(self.block_of(None, place), self.rows.X, place), self.basis, args)
+            return kernel.fetch(
+                job, _Piece.of(self.block_of(None, place), self.rows.X, place), self.basis, args
+            )
         if hasattr(job.f, "portable"):
             return job.f(self.block_of(self._matrix(job, place), place), *args)
         block = self.block_of(self._matrix(job, place), place)

@@ -17,7 +17,15 @@ from jax.tree import static
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.backend.arrays import add, aligned
 from lincls_jax.backend.devices import full_precision
-from lincls_jax.rows.block import Rows, block_rows, fitting_rows, fold, power_of_two, shared_size, window
+from lincls_jax.rows.block import (
+    Rows,
+    block_rows,
+    fitting_rows,
+    fold,
+    power_of_two,
+    shared_size,
+    window,
+)
 
 T = TypeVar("T")
 _UNCHECKED: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -130,7 +138,9 @@ class SparseRows(Rows):
             with full_precision():
                 return f(self, *args)
         size = min(fitting_rows(self.block, long, width), len(self.y))
-        return fold(lambda i: f(self._dense(i * size, size), *args), -(-self.X.n_rows // size), combine)
+        return fold(
+            lambda i: f(self._dense(i * size, size), *args), -(-self.X.n_rows // size), combine
+        )
 
     def take(self, index: Array, weight: Array) -> Rows:
         """The rows at `index`, dense and under new weights."""

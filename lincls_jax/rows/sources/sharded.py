@@ -31,7 +31,9 @@ class Sharded(Source):
 
     def __init__(self, rows: Rows, devices: Sequence[Any]) -> None:
         super().__init__(rows)
-        self.shards = cache(partial(Shards.of, self.block_of(rows.X, slice(0, self.n_rows)), devices))
+        self.shards = cache(
+            partial(Shards.of, self.block_of(rows.X, slice(0, self.n_rows)), devices)
+        )
 
     def total(self, job: Job, args: Any) -> Any:
         return _total.fetch(job, self.shards(), self.basis, args)

@@ -3,7 +3,6 @@
 from functools import cache, partial
 from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
 
 from lincls_jax.data.matrices import without_offsets

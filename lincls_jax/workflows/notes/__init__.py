@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from lincls_jax.backend.threads import in_parallel
 from lincls_jax.derivations.notes import verify_notes
 from lincls_jax.errors import InputError
 from lincls_jax.report.page import Section, write_page
-from lincls_jax.backend.threads import in_parallel
 from lincls_jax.workflows.notes import derivations, family, iterations, optimisation
 from lincls_jax.workflows.notes.common import run
 

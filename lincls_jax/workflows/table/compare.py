@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from lincls_jax.backend.threads import in_parallel
 from lincls_jax.data.tables import TrainingTable
 from lincls_jax.errors import InputError, spell
 from lincls_jax.estimators.base import Classifier
-from lincls_jax.backend.threads import in_parallel
 from lincls_jax.workflows.table import choice, scoring
 
 _COLUMNS = ["model", "accuracy", "accuracy_se", "log_likelihood", "log_likelihood_se", "remark"]

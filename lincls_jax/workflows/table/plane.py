@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from lincls_jax.backend.threads import in_parallel
 from lincls_jax.data import Dataset, FeatureMap
 from lincls_jax.data.tables import TrainingTable
 from lincls_jax.errors import listing
 from lincls_jax.report.slider import MOST_CLASSES, Slider, Track
-from lincls_jax.backend.threads import in_parallel
 from lincls_jax.workflows.sweep import sweep
 from lincls_jax.workflows.tracks import track
 
