@@ -44,3 +44,16 @@ def x64():
 def reference():
     """Values for the exam scores, computed by NumPy, SciPy, statsmodels and scikit-learn."""
     return json.loads((Path(__file__).parent / "data/exam_scores.reference.json").read_text())
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains a name whenever JAX lowers a program, whether or not a cache then has it."""
+    names = []
+
+    def listen(event, seconds, fun_name="", **_):
+        names.extend([fun_name] * event.endswith("jaxpr_to_mlir_module_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)

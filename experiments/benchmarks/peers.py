@@ -9,11 +9,13 @@ from timing import extra_memory, machine, measure, timed
 
 # isort: split
 import argparse
+import json
 import signal
+import subprocess
+import sys
 import time
 import warnings
 
-import jax
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import sparse
@@ -28,7 +30,7 @@ def give_up(*_):
 
 def fastest_peer(workload, X, y, ours):
     """The best time among the peers that reach our answer, each at its loosest tolerance that does."""
-    best = np.inf, "none agrees"
+    best = np.inf, "none agrees", {}
     signal.signal(signal.SIGALRM, give_up)
     for name, peer in workload.peers.items():
         for options in [{"tol": tol} for tol in TOLERANCES] if workload.maximises else [{}]:
@@ -47,20 +49,20 @@ def fastest_peer(workload, X, y, ours):
                 )
             if np.allclose(theirs, ours, rtol=0, atol=workload.within):
                 again = timed(call)[0] if first > 0.3 else measure(call, 0.3)[1]
-                best = min(best, (min(first, again), name))
+                best = min(best, (min(first, again), name, options), key=lambda each: each[0])
                 break
     return best
 
 
 def compare(name, workload):
     X, y = workload.data()
-    jax.clear_caches()
     time.sleep(0.2)
     call = workload.ours(X, y)
-    cold, ours, result = measure(call, 0.5)
+    _, ours, result = measure(call, 0.5)
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else np.asarray(X).nbytes
     memory = extra_memory(call) / size
-    peer, which = fastest_peer(workload, X, y, workload.answer(result, X, y))
+    peer, which, options = fastest_peer(workload, X, y, workload.answer(result, X, y))
+    cold, peer_cold = (first_call(name, *who) for who in [(None, {}), (which, options)])
     required = f"{workload.required:g}×" if workload.required else ""
     memory = f"{memory:.0%}" if size > 3e7 else ""
     cells = (
@@ -70,10 +72,22 @@ def compare(name, workload):
         f"{peer / ours:.1f}×",
         required,
         show(cold),
+        f"{peer_cold / cold:.2g}×",
         memory,
     )
     print(f"| {' | '.join(cells)} |", flush=True)
     return peer / ours
+
+
+def first_call(*what):
+    """In a new process, with no compiled code on disk. Imports are left out."""
+    command = [sys.executable, __file__, "--first", json.dumps(what)]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout or "nan")
+
+
+def time_first_call(name, peer, options):
+    workload = WORKLOADS[name]
+    print(timed((workload.peers[peer] if peer else workload.ours)(*workload.data(), **options))[0])
 
 
 def show(seconds):
@@ -101,11 +115,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--figure")
+    parser.add_argument("--first", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    if arguments.first:
+        sys.exit(time_first_call(*json.loads(arguments.first)))
     print(
-        "| workload | fastest peer | ours | ratio | required | first call | extra memory |\n"
-        + "|---" * 7
+        "| workload | fastest peer | ours | ratio | required | first call | its ratio | extra memory |\n"
+        + "|---" * 8
         + "|"
     )
     chosen = {

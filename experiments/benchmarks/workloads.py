@@ -212,21 +212,24 @@ WEIGHTS = np.random.default_rng(1).integers(4, size=300_000) * 1.0
 DECISION = {"answer": lambda fitted, X, y: fitted.decision_function(X[:1000])}
 
 WORKLOADS = {
-    "logistic, 1M × 50, raw": logistic(M, 50, required=5),
-    "logistic, 100k × 500, raw": logistic(100_000, 500, required=5),
-    "logistic, 1M × 50, clean": logistic(M, 50, raw=False, required=2),
+    "logistic, 1M × 50, raw": logistic(M, 50, required=8),
+    "logistic, 100k × 500, raw": logistic(100_000, 500, required=6),
+    "logistic, 1M × 50, clean": logistic(M, 50, raw=False, required=4),
     "logistic, 100k × 500, clean": logistic(100_000, 500, raw=False, required=1.2),
     "logistic, 10k × 20, raw": logistic(10_000, 20, required=1.5),
     "logistic, 100 × 2, against scikit-learn": logistic(100, 2, required=1, peers=SKLEARN),
+    "logistic, 2k × 100": logistic(2000, 100, required=1),
+    "logistic, 8k × 300": logistic(8000, 300, required=1),
+    "softmax, 3k × 10, 4 classes": logistic(3000, 10, n_classes=4, required=1, peers=SKLEARN),
     "softmax, 200k × 50, 10 classes": logistic(
-        200_000, 50, n_classes=10, required=3, peers=SKLEARN
+        200_000, 50, n_classes=10, required=15, peers=SKLEARN
     ),
     "logistic, l2=1, sparse, 100k × 100k": Workload(
         partial(documents, 10**5, 10**5),
         fit(partial(lc.LogisticRegression, l2=1)),
         {name: sklearn(name, C=1) for name in ("newton-cg", "lbfgs", "saga")}
         | {"glum": partial(glum, l2=1)},
-        1.5,
+        2,
         partial(mean_log_likelihood, l2=1),
         1e-8,
         True,
@@ -234,8 +237,8 @@ WORKLOADS = {
     "GDA, 1M × 50": closed(lc.GDA, LDA, 3),
     "Fisher, 1M × 50": closed(lc.FisherLDA, LDA, 3, **DECISION),
     "QDA, 1M × 50": closed(lc.QDA, QDA, 6),
-    "Gaussian naive Bayes, 1M × 50": closed(lc.GaussianNB, GNB, 3),
-    "Bernoulli naive Bayes, 1M × 50": closed(lc.BernoulliNB, nb.BernoulliNB, 3),
+    "Gaussian naive Bayes, 1M × 50": closed(lc.GaussianNB, GNB, 5),
+    "Bernoulli naive Bayes, 1M × 50": closed(lc.BernoulliNB, nb.BernoulliNB, 5),
     "perceptron, 1M × 50, 5 passes": Workload(
         lambda: first_of_class_0(*table(M, 50, raw=False)),
         fit(partial(lc.Perceptron, max_iter=5, shuffle=False)),
@@ -274,8 +277,15 @@ WORKLOADS = {
         500_000, 40, change=lambda X, y: (np.asfortranarray(X), y)
     ),
     "logistic, 60k × 20": logistic(60_000, 20),
-    "logistic, 8k × 300": logistic(8000, 300),
-    "softmax, 3k × 10, 4 classes": logistic(3000, 10, n_classes=4, peers=SKLEARN),
+    "softmax, l2=1, 20k × 20, 40 classes": Workload(
+        partial(table, 20_000, 20, n_classes=40),
+        fit(partial(lc.LogisticRegression, l2=1)),
+        {name: sklearn(name, C=1) for name in SKLEARN},
+        None,
+        partial(mean_log_likelihood, l2=1),
+        1e-8,
+        True,
+    ),
     "multinomial naive Bayes, sparse, 100k × 100k": on_words(lc.MultinomialNB, nb.MultinomialNB),
     "Bernoulli naive Bayes, sparse, 20 classes": on_words(lc.BernoulliNB, nb.BernoulliNB, 20),
     "perceptron, sparse, 5 passes, no intercept": Workload(
@@ -288,7 +298,6 @@ WORKLOADS = {
         },
         **DECISION,
     ),
-    "logistic, 2k × 100": logistic(2000, 100),
     "logistic and summary, 300k × 30": Workload(
         partial(table, 300_000, 30),
         with_summary,

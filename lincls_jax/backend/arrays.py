@@ -44,10 +44,13 @@ def wide_product(wide: Array, X: Array) -> Array:
     return dot(lax.optimization_barrier(wide) if is_jax(wide) else wide, X)
 
 
-def sum_of_rows(weighted: Array, weight: Array) -> Array:
-    """The sum over the first axis, in the form that XLA runs fastest: a plain one is 50% slower."""
-    if not is_jax(weighted):
-        return weighted.sum(0)
+def weighted_sum(weight: Array, values: Array) -> Array:
+    """Over the first axis, in the form that runs fastest. In XLA a plain sum is 50% slower."""
+    if not is_jax(values):
+        return dot(weight, values if values.ndim < 3 else values.reshape(len(values), -1)).reshape(
+            values.shape[1:]
+        )
+    weighted = weight.reshape(-1, *[1] * (values.ndim - 1)) * values
     if len(weighted) == 1:
         return weighted[0]
     if jax.__version_info__ >= (0, 11):

@@ -5,9 +5,9 @@ The options only make code faster. If XLA refuses one, the function is compiled 
 
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
-from functools import lru_cache, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -25,12 +25,15 @@ MOST_PROGRAMS = 96
 
 # XLA otherwise leaves half of an AVX-512 register idle.
 WIDE: Options = {"xla_cpu_prefer_vector_width": 512}
-# For work so short that waking another thread takes longer than its share of it.
-SMALL: Options = {**WIDE, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-# For `native`. A native function can neither call a library nor start threads.
-NATIVE: Options = {
+# For work so short that waking another thread, or calling a library, takes longer than the work.
+SMALL: Options = {
     **WIDE,
     "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+# For `native`. A native function can neither call a library nor start threads.
+NATIVE: Options = {
+    **SMALL,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 
@@ -45,8 +48,9 @@ class Kernel(Generic[T]):
     used last are kept.
     """
 
-    def __init__(self, f: Callable[..., T], options: Options = WIDE) -> None:
-        self.f, self.options = f, options
+    def __init__(self, f: Callable[..., T], options: Options = WIDE, inline: bool = False) -> None:
+        """`inline` asks for it to run in the calling thread. Its arguments must be NumPy's."""
+        self.f, self.options, self.inline = f, options, inline
 
     def __call__(self, *args: Any) -> T:
         with jax.enable_x64():
@@ -71,6 +75,9 @@ class Kernel(Generic[T]):
         return program[0]
 
     def _compile(self, args: tuple[Any, ...]) -> Callable[..., T]:
+        if self.inline:
+            with suppress(Exception):  # This is only for speed, and rests on a private interface.
+                return _inline(self.f, self.options, args)
         try:
             return _jit(self.f, self.options, args)
         except jax.errors.JaxRuntimeError:
@@ -82,7 +89,9 @@ def _slot(*signature: Hashable) -> tuple[threading.Lock, list[Any]]:
     return threading.Lock(), []
 
 
-def _jit(f: Callable[..., T], options: Options, args: tuple[Any, ...]) -> Callable[..., T]:
+def _jit(
+    f: Callable[..., T], options: Options, args: tuple[Any, ...], **how: Any
+) -> Callable[..., T]:
     # JAX keeps compiled code for as long as its function lives, so each program gets its own.
     @wraps(f)
     def own(*args: Any) -> T:
@@ -92,9 +101,28 @@ def _jit(f: Callable[..., T], options: Options, args: tuple[Any, ...]) -> Callab
         finally:
             _options_apply.reset(token)
 
-    jitted = jax.jit(own, compiler_options=dict(options))
+    jitted = jax.jit(own, compiler_options=dict(options), **how)
     jitted.lower(*args).compile()
     return jitted
+
+
+def _inline(f: Callable[..., T], options: Options, args: tuple[Any, ...]) -> Callable[..., T]:
+    """JAX hands each call to another thread, which for a short one takes longer than the call.
+
+    Only a process-wide setting turns that off, so we make a CPU client of our own without it.
+    """
+    program = _jit(f, options, args, out_shardings=_synchronous_cpu())
+    program(*args)
+    return program
+
+
+@cache
+def _synchronous_cpu() -> Any:
+    from jaxlib.xla_client import make_cpu_client
+
+    device = make_cpu_client(asynchronous=False).local_devices()[0]
+    make = getattr(jax.sharding, "make_single_device_sharding", None)
+    return (make or jax.sharding.SingleDeviceSharding)(device)
 
 
 def _spans_devices(args: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lincls_jax.backend.arrays import flat, shaped
 from lincls_jax.backend.devices import own_settings
-from lincls_jax.errors import InputError, option, unknown
+from lincls_jax.errors import InputError, Message, option, unknown
 from lincls_jax.estimators import validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.coefficients import Coefficients
@@ -88,10 +88,11 @@ class SolvedClassifier(Classifier):
     def _named_solver(self) -> Solver | None:
         if self.solver == "auto":
             if self.learning_rate is not None or self.solver_options:
-                given = option("solver_options" if self.solver_options else "learning_rate")
-                raise InputError(
-                    given + " needs a named " + option("solver") + ", such as gradient_ascent."
+                python = (
+                    "solver='auto' takes no learning_rate or solver_options. Name a solver too."
                 )
+                flags = "--learning-rate needs a --solver, such as gradient_ascent."
+                raise InputError(Message(python, terminal=flags))
             return None
         if self.firth:
             raise InputError(option("firth", True) + " needs " + option("solver", "auto") + ".")

@@ -18,7 +18,7 @@ from lincls_jax.backend.arrays import (
     is_jax,
     namespace,
     shaped,
-    sum_of_rows,
+    weighted_sum,
     wide_product,
 )
 from lincls_jax.rows.block import Rows, portable
@@ -96,14 +96,14 @@ def curvatures(model: OfScore, extra: Params, z: Array, y: Array) -> Any:
 @portable(products=True, fuse=True)
 def value_and_grad(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear]:
     values, gradients = slopes(model, params.extra, score(params, block.X), block.y)
-    return _total(block, values), pulled_back(block, params, *gradients)
+    return weighted_sum(block.weight, values), pulled_back(block, params, *gradients)
 
 
 @portable(products=True)
 def with_hessian(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear, Array]:
     D, (values, gradients) = curvatures(model, params.extra, score(params, block.X), block.y)
     return (
-        _total(block, values),
+        weighted_sum(block.weight, values),
         pulled_back(block, params, *gradients),
         congruent(block, params, D),
     )
@@ -142,10 +142,6 @@ def largest_score(block: Rows, params: Linear) -> Scalar:
     return abs(score(params, block.X)).max()
 
 
-def _total(block: Rows, values: Array) -> Array:
-    return sum_of_rows(times(block.weight, values), block.weight)
-
-
 def pulled_back(block: Rows, params: Linear, by_score: Array, by_extra: Params = None) -> Linear:
     """From each row's gradient in z and the extra parameters to the sum's in θ: Xᵀg."""
     weighted = times(block.weight, by_score)
@@ -154,15 +150,18 @@ def pulled_back(block: Rows, params: Linear, by_score: Array, by_extra: Params =
     else:
         by_coef = dot(weighted.T, block.X).T
     return Linear(
-        None if params.intercept is None else sum_of_rows(weighted, block.weight),
+        None if params.intercept is None else weighted_sum(block.weight, by_score),
         by_coef,
-        None if by_extra is None else jax.tree.map(lambda a: _total(block, a), by_extra),
+        None
+        if by_extra is None
+        else jax.tree.map(lambda a: weighted_sum(block.weight, a), by_extra),
     )
 
 
 def congruent(block: Rows, params: Linear, D: Array) -> Array:
     """From each row's symmetric matrix in z and the extra parameters to the sum's in θ: XᵀDX."""
-    X, D, m, xp = block.X, times(block.weight, D), params.n_scores, namespace(D)
+    X, m, xp = block.X, params.n_scores, jnp if is_jax(D) else np
+    sums, D = weighted_sum(block.weight, D), times(block.weight, D)
 
     def by_column(part: Array) -> Array:
         """Σ x ⊗ part."""
@@ -172,7 +171,7 @@ def congruent(block: Rows, params: Linear, D: Array) -> Array:
     def joined(corner: Array, edge: Array, rest: Array) -> Array:
         return xp.concatenate([xp.concatenate(row, 1) for row in ([corner, edge], [edge.T, rest])])
 
-    matrix, sums = _grams(X, D[:, :m, :m]), sum_of_rows(D, block.weight)
+    matrix = _grams(X, D[:, :m, :m])
     if params.intercept is not None:  # Joining its column of ones to X would cost a copy.
         matrix = joined(sums[:m, :m], by_column(D[:, :m, :m]).T, matrix)
     if D.shape[1] == m:

@@ -19,7 +19,7 @@ from lincls_jax.backend.compiler import SMALL, Kernel
 from lincls_jax.backend.devices import full_precision
 from lincls_jax.rows.block import power_of_two
 
-MOST_ROWS = 2048  # In one call, which then takes about twice as long as an empty one.
+MOST_ROWS = 4096  # In one call, which then takes about twice as long as an empty one.
 _MOST_NUMBERS = 2**13  # Rows × `size`, in one call.
 
 
@@ -27,13 +27,20 @@ def per_row(f: Callable[..., Any], shared: Any, *columns: Any, size: int = 1) ->
     """`f(shared, *one row's entries)`, stacked over the rows. `size` counts its results roughly."""
     if any(map(is_jax, columns)):
         return jax.vmap(partial(f, shared))(*columns)
-    n, length = len(columns[0]), min(max(power_of_two(_MOST_NUMBERS // size), 8), MOST_ROWS)
-    calls = [[column[i : i + length] for column in columns] for i in range(0, n, length)]
-    calls[-1] = [_padded(column, length) for column in calls[-1]]
+    n, length = len(columns[0]), _length(size)
+    last = (n - 1) // length * length
+    calls = [[column[i : i + length] for column in columns] for i in range(0, last, length)]
+    calls.append([_padded(column[last:], length) for column in columns])
     program = _packed.compiled_for(function := _Function(f), shared, *calls[0])
-    results = [program(function, shared, *call) for call in calls]  # They run meanwhile.
+    results = [program(function, shared, *call) for call in calls]
     layout, packed = results[0][0], [np.asarray(numbers) for _, numbers in results]
-    return layout.unpack(np.array(packed) if len(packed) > 1 else packed[0][None], n)
+    return layout.unpack(packed, n)
+
+
+def _length(size: int) -> int:
+    """Few rows would pay for much padding. But a matrix product needs dozens, if they fit in memory."""
+    least = min(64, power_of_two(2**20 // size))
+    return min(max(power_of_two(_MOST_NUMBERS // size), least), MOST_ROWS)
 
 
 def _padded(column: np.ndarray, length: int) -> np.ndarray:
@@ -56,16 +63,18 @@ class _Layout:
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
 
-    def unpack(self, calls: np.ndarray, n_rows: int) -> Any:
+    def unpack(self, calls: list[np.ndarray], n_rows: int) -> Any:
         leaves, start = [], 0
         for length, *rest in self.shapes:
             stop = start + length * math.prod(rest)
-            leaves.append(calls[:, start:stop].reshape(len(calls) * length, *rest)[:n_rows])
+            parts = [call[start:stop] for call in calls]
+            whole = np.concatenate(parts) if len(parts) > 1 else parts[0]
+            leaves.append(whole.reshape(len(calls) * length, *rest)[:n_rows])
             start = stop
         return self.structure.unflatten(leaves)
 
 
-@partial(Kernel, options=SMALL)
+@partial(Kernel, options=SMALL, inline=True)
 def _packed(function: _Function, shared: Any, *columns: Any) -> tuple[_Layout, Any]:
     with full_precision():
         leaves, structure = jax.tree.flatten(jax.vmap(partial(function.f, shared))(*columns))

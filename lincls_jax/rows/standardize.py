@@ -42,7 +42,9 @@ class Basis(NamedTuple):
 
 def times(matrix: Any, coef: Any) -> Any:
     """M @ coef, where a vector stands for a diagonal M."""
-    return matrix @ coef if matrix.ndim == 2 else matrix.reshape(-1, *[1] * (coef.ndim - 1)) * coef
+    if matrix.ndim == 2:
+        return matrix @ coef
+    return (matrix if coef.ndim == 1 else matrix.reshape(-1, *[1] * (coef.ndim - 1))) * coef
 
 
 @dataclass(frozen=True)
@@ -91,22 +93,33 @@ def gram(X: Any, weight: Any) -> Any:
     """Xᵀ diag(weight) X."""
     if is_jax(weight):
         return wide_product((X * weight[:, None]).T, X)
-    if isinstance(X, Standardized):
-        return X.basis.sums(X.basis.sums(_centred_gram(X, weight)).T)
-    if weight.max() > 0 > weight.min():
+    if not isinstance(X, Standardized):
+        return _dense_gram(X, None, weight)
+    center = X.basis.center
+    if is_thin(X):
+        cross = np.outer(center, X._totals(weight) - center * weight.sum() / 2)
+        centred = (X.transposed @ X.X.multiply(weight[:, None]).tocsr()).toarray() - cross - cross.T
+    else:
+        centred = _dense_gram(X.X if X.transposed is None else X.X.toarray(), center, weight)
+    return X.basis.sums(X.basis.sums(centred).T)
+
+
+def _dense_gram(X: np.ndarray, center: Any, weight: np.ndarray) -> Any:
+    """As BᵀB, of which BLAS multiplies out only one triangle. B is made a few rows at a time."""
+    if (highest := weight.max()) > 0 and weight.min() < 0:
+        X = X if center is None else X - center
         return dot(X.T * weight, X)
-    half = X * np.sqrt(abs(weight))[:, None]  # BLAS then multiplies out only one triangle.
-    return dot(half.T, half) * (-1 if weight.min() < 0 else 1)
+    root, size, total = np.sqrt(abs(weight))[:, None], max(512, 2**15 // X.shape[1]), 0
+    for i in range(0, len(X), size):
+        if center is None:
+            B = X[i : i + size] * root[i : i + size]
+        else:
+            B = X[i : i + size] - center
+            B *= root[i : i + size]
+        total += dot(B.T, B)
+    return total if highest > 0 else -total
 
 
 def is_thin(X: Any) -> bool:
     """Whether X is so sparse that multiplying its non-zeros pair by pair beats BLAS."""
     return getattr(X, "transposed", None) is not None and 16 * X.X.nnz < np.prod(X.X.shape)
-
-
-def _centred_gram(X: Standardized, weight: np.ndarray) -> np.ndarray:
-    center = X.basis.center
-    if not is_thin(X):
-        return gram((X.X if X.transposed is None else X.X.toarray()) - center, weight)
-    cross = np.outer(center, X._totals(weight) - center * weight.sum() / 2)
-    return (X.transposed @ X.X.multiply(weight[:, None]).tocsr()).toarray() - cross - cross.T

@@ -85,5 +85,6 @@ def test_the_cause_is_named(name):
     with pytest.warns(lc.SeparationWarning, match=DIAGNOSES[name]):
         estimator.fit(*data)
     assert estimator.status_ == "separated"
-    assert np.isnan(estimator.stderr_).all()
+    finite = ["flag" not in name for name in ["intercept", *query]]
+    assert (np.isfinite(estimator.stderr_) == np.multiply(finite, "quasi" in name)).all()
     assert np.isfinite(estimator.predict_log_proba(query)).all()

@@ -56,19 +56,25 @@ TYPED = X.assign(
     sat=pd.date_range("2020-01-01", periods=100).to_numpy()[np.arange(100) * 37 % 100],
 )
 CASES |= {
+    "separated": (lc.LogisticRegression(), X.assign(top=X.min(axis=1) > 80), y),
+    "survey": (
+        lc.LogisticRegression(class_weight="balanced"),
+        X,
+        pd.Categorical(THREE, ["no", "yes", "maybe"]),
+    ),
     "dummies": (lc.LogisticRegression(), TYPED, pd.Categorical(y, ["yes", "no"])),
     "dummies_gda": (lc.GDA(), TYPED, y),
     "class_weight": (lc.Perceptron(max_iter=3, class_weight={"no": 1, "yes": 1}), TYPED, y),
 }
 
 
-def observed(fitted, table):
+def observed(fitted, table, columns="."):
     method = (
         fitted.predict_log_proba if hasattr(fitted, "predict_proba") else fitted.decision_function
     )
     return {
         "scores": method(table[:5]).tolist(),
-        "summary": fitted.summary().table.fillna(0).to_numpy().tolist(),
+        "summary": fitted.summary().table.filter(regex=columns).fillna(0).to_numpy().tolist(),
     }
 
 
@@ -87,7 +93,9 @@ def test_a_file_of_each_format_opens_whole(version, name):
         list(table),
     )
     for key, values in expected.items():
-        assert_allclose(observed(loaded, table)[key], values, rtol=1e-10)
+        # The release that wrote format 1 showed no intervals for odds ratios.
+        columns = "^(?!OR )" if version == 1 else "."
+        assert_allclose(observed(loaded, table, columns)[key], values, rtol=1e-10)
     if hasattr(loaded, "partial_fit"):
         before = loaded.summary().n_rows
         assert loaded.partial_fit(table, labels).summary().n_rows == 2 * before

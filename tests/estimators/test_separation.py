@@ -1,15 +1,19 @@
 import warnings
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from lincls_jax.inference import separation
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import expit
+from sklearn import datasets, linear_model
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import lincls_jax as lc
+from lincls_jax.fitting import certify
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(100, 4)), columns=list("abcd"))
@@ -64,18 +68,118 @@ def test_the_status_agrees_with_a_linear_programme_in_any_units(n_classes):
     ],
 )
 def test_the_warning_names_just_the_columns_involved(table, labels, message):
-    with pytest.warns(lc.SeparationWarning, match=message + ".*overconfident.*l2.*firth"):
+    with pytest.warns(lc.SeparationWarning, match=message + ".*no estimate.*l2.*firth"):
         lc.LogisticRegression().fit(table, labels)
 
 
-def test_a_separated_fit_is_the_optimum_under_the_stated_penalty():
-    labels, weight = (X.a + X.b > 0) * 1, np.arange(100) % 3 + 1
-    with pytest.warns(lc.SeparationWarning):
-        fitted = lc.LogisticRegression().fit(X * [1, 1e6, 1e-6, 3], labels, weight)
+quiet = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::lincls_jax.DegenerateDataWarning"
+)
+
+
+@quiet
+def test_a_separated_fit_is_the_optimum_under_the_stated_ridge():
+    labels, weight, units = (X.a + X.b > 0) * 1, np.arange(100) % 3 + 1, [1, 1e6, 1e-6, 3]
+    fitted = lc.LogisticRegression().fit(X * units, labels, weight)
+    stated = float(str(fitted.summary()).split("a ridge of ")[1].split()[0])
     variance = np.cov(X.T, fweights=weight, ddof=0).diagonal()
-    coef, z = fitted.coef_[0] * [1, 1e6, 1e-6, 3], fitted.decision_function(X * [1, 1e6, 1e-6, 3])
+    z = fitted.decision_function(X * units)
     residual = weight * np.where(labels, expit(-z), -expit(z))
-    assert_allclose(residual @ (X - X.mean()), 1e-6 * variance * coef, rtol=1e-6)
+    ridges = residual @ (X - X.mean()) / (variance * fitted.coef_[0] * units)
+    assert_allclose(ridges, ridges.iloc[0], rtol=1e-6)
+    assert_allclose(ridges, stated, rtol=5e-3)  # It is printed to three digits.
+
+
+def log_loss(estimator, X, y):
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    return -cross_val_score(estimator, X, y, scoring="neg_log_loss", cv=folds).mean()
+
+
+@quiet
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_held_out_rows_of_a_separable_set_are_predicted_as_well_as_by_scikit_learn(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    X, y = (X[y < 4], y[y < 4]) if name == "digits" else (X, y)
+    assert log_loss(lc.LogisticRegression(), X, y) <= log_loss(
+        linear_model.LogisticRegression(), X, y
+    )
+
+
+@quiet
+@pytest.mark.parametrize(("n_words", "route"), [(300, "newton"), (1200, "hessian_free")])
+def test_word_counts_are_predicted_within_a_tenth_of_scikit_learn(n_words, route):
+    rng = np.random.default_rng(0)
+    topics = rng.lognormal(0, 0.4, (2, n_words)) / np.arange(1, n_words + 1)
+    y = np.arange(500) % 2
+    counts = rng.multinomial(50, (topics / topics.sum(1, keepdims=True))[y])
+    fits = [lc.LogisticRegression().fit(kind(counts), y) for kind in (np.array, sparse.csr_array)]
+    assert [(fit.status_, fit.route_) for fit in fits] == [("separated", route)] * 2
+    assert_allclose(fits[0].predict_proba(counts), fits[1].predict_proba(counts), atol=1e-4)
+    words = sparse.csr_array(counts)
+    assert log_loss(fits[1], words, y) < 1.1 * log_loss(linear_model.LogisticRegression(), words, y)
+
+
+CLOGLOG = lc.Model.linear(lambda z, y: jnp.where(y, jnp.log(-jnp.expm1(-jnp.exp(z))), -jnp.exp(z)))
+
+
+@quiet
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("model", "n_classes"), [("logistic", 2), ("logistic", 3), ("probit", 2), (CLOGLOG, 2)]
+)
+def test_a_rare_level_leaves_the_other_coefficients_their_errors(model, n_classes, kind):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(4000, 2))
+    y = (X[:, :1] * np.arange(n_classes) + rng.gumbel(size=(4000, n_classes))).argmax(1)
+    rare, y[:2] = np.arange(4000) < 2, 0
+    fitted = lc.LikelihoodClassifier(model).fit(kind(np.c_[X, rare]), y)
+    table, rest = (
+        fitted.summary().table,
+        lc.LikelihoodClassifier(model).fit(X[2:], y[2:]).summary().table,
+    )
+    blank = np.array([np.ravel(name)[-1] == "x2" for name in table.index])
+    assert fitted.status_ == "separated" and table[blank].isna().all(axis=None)
+    assert_allclose(table[~blank]["std err"], rest["std err"], rtol=2e-3)  # 2 rows in 4,000.
+    assert (abs(table[~blank]["coef"] - rest["coef"]) < 0.05 * rest["std err"]).all()
+    # Two rows are evidence, but no proof.
+    plain, marked = fitted.predict_proba([[0, 0, 0], [0, 0, 1]])[:, 0]
+    assert plain < marked < 0.95
+
+
+@quiet
+def test_a_rare_reference_level_takes_the_intercept_and_the_other_levels_with_it():
+    shop = np.where(np.arange(100) < 3, "a", np.where(X.c > 0, "b", "c"))
+    table = (
+        lc.LogisticRegression().fit(X[["a"]].assign(shop=shop), y * (shop != "a")).summary().table
+    )
+    assert list(table.dropna().index) == ["a"]
+
+
+@quiet
+@pytest.mark.parametrize("labels", [X.a + X.b > 0, np.where(X.d > 1, 2, y), y * (X.c < 1.2)])
+def test_separated_predictions_depend_on_no_unit_order_or_scale_of_sampling_weights(labels):
+    cells, labels = np.c_[X.drop(columns="c"), X.c >= 1.2], np.asarray(labels)
+    counts, order = np.arange(100) % 3 + 1, np.arange(100)[::-1]
+
+    def predicted(X, y, weight=None, change=lambda X: X):
+        return lc.LogisticRegression().fit(change(X), y, weight).predict_proba(change(cells))
+
+    expected = predicted(cells.repeat(counts, 0), labels.repeat(counts))
+    found = predicted(
+        cells[order], labels[order], counts[order], lambda X: (X + 7) * [1e-9, -1, 1e8, 3]
+    )
+    assert_allclose(found, expected, atol=1e-6)
+    shares = counts / np.pi
+    assert_allclose(
+        predicted(cells, labels, shares * 1e4), predicted(cells, labels, shares), atol=1e-6
+    )
+
+
+@quiet
+def test_a_redundant_column_is_left_out_of_a_separated_fit_too():
+    fitted = lc.LogisticRegression().fit(X.assign(total=X.a + X.c), X.a + X.b > 0)
+    assert (fitted.status_, fitted.left_out_, fitted.coef_[0, -1]) == ("separated", ["total"], 0)
+    assert fitted.summary().table.isna().all(axis=None)
 
 
 @pytest.mark.parametrize("overlap", [1e-3, 1e-6, 1e-9, 1e-11])
@@ -89,8 +193,8 @@ def test_data_that_is_only_nearly_separated_raises_no_alarm(overlap):
     assert abs(pulls.sum()) < 1e-4 * abs(pulls).sum()
 
 
-def test_a_fit_that_plainly_converged_runs_no_linear_programme(monkeypatch):
-    monkeypatch.delattr(separation, "linprog")
+def test_a_fit_that_plainly_converged_does_not_look_for_separation(monkeypatch):
+    monkeypatch.delattr(certify, "from_hessian")
     for estimator in lc.LogisticRegression(), lc.LogisticRegression(solver="newton"):
         assert estimator.fit(X, y).status_ == "converged"
 
@@ -163,5 +267,8 @@ def test_five_rows_in_400_000_are_enough_for_quasi_separation():
 
 def test_among_a_full_set_of_dummies_the_separating_one_is_named():
     dummies = pd.get_dummies(np.repeat(["a", "b", "c", "rare"], [30, 30, 30, 10]))
-    with pytest.warns(lc.SeparationWarning, match="by column 'rare'"):
+    with (
+        pytest.warns(lc.DegenerateDataWarning, match="'rare' is a combination"),
+        pytest.warns(lc.SeparationWarning, match="by column 'rare'"),
+    ):
         lc.LogisticRegression().fit(dummies, y * ~dummies.rare)

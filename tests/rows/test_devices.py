@@ -48,14 +48,19 @@ def test_each_device_sums_its_own_share_of_the_rows():
     shares = place(X, y).reduce(counted)
     assert shares.sum() == len(X)
     assert np.ptp(shares) <= 1
-    cells = place(X, y).whole.pieces.cells
+    cells = place(X, y).shards().rows.X
     assert all(len(shard.data) <= 1.25 * shares.max() for shard in cells.addressable_shards)
 
 
 @on_devices
 @pytest.mark.parametrize(
     "estimator",
-    [lc.LogisticRegression(), lc.LogisticRegression(solver="newton"), lc.QDA()],
+    [
+        lc.LogisticRegression(),
+        lc.LogisticRegression(solver="newton"),
+        lc.LogisticRegression(firth=True),
+        lc.QDA(),
+    ],
     ids=str,
 )
 def test_the_devices_give_the_answer_of_one_cpu(estimator):
@@ -65,6 +70,16 @@ def test_the_devices_give_the_answer_of_one_cpu(estimator):
     assert estimator.status_ == "converged"
     assert_allclose(estimator.predict_proba(X), probabilities, atol=1e-9)
     assert_allclose(getattr(estimator, "stderr_", 0), getattr(expected, "stderr_", 0), rtol=1e-7)
+
+
+@on_devices
+def test_the_devices_find_the_same_separation_and_ridge():
+    flagged = np.c_[X, y * (X[:, 0] > 3)]
+    with pytest.warns(lc.SeparationWarning, match="column 'x4' "):
+        expected, probabilities = on_one_cpu(lc.LogisticRegression(), flagged, y)
+        fitted = lc.LogisticRegression().fit(flagged, y)
+    assert_allclose(fitted.predict_proba(flagged), probabilities, atol=1e-9)
+    assert_allclose(fitted.stderr_, expected.stderr_, rtol=1e-7)
 
 
 @on_devices
@@ -79,7 +94,7 @@ def test_a_large_array_on_the_devices_is_neither_copied_nor_fetched(monkeypatch)
     def addresses(array):
         return [shard.data.unsafe_buffer_pointer() for shard in array.addressable_shards]
 
-    assert addresses(place(there, labels).whole.pieces.cells) == addresses(there)
+    assert addresses(place(there, labels).shards().rows.X) == addresses(there)
     fetched, fetch = [], type(there)._value
     spy = property(lambda array: fetched.append(array.size) or fetch.__get__(array))
     monkeypatch.setattr(type(there), "_value", spy)

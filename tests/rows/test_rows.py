@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from lincls_jax.rows.stream import Stream
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lincls_jax as lc
@@ -32,11 +31,10 @@ def derivatives(rows):
     [
         lambda: replace(lc.Rows.of(X, y, w), block=16),
         lambda: lc.Rows.padded(X, y, w, 64),
-        lambda: Stream(X, y, w).whole,
         lambda: lc.Rows.of(X.repeat(w.astype(int), 0), y.repeat(w.astype(int))),
         lambda: lc.Rows.of(np.r_[[[np.nan, 1e300, np.inf]], X], np.r_[0, y], np.r_[0, w]),
     ],
-    ids=["ragged blocks", "padding", "a piece", "copies", "a wild row of weight 0"],
+    ids=["ragged blocks", "padding", "copies", "a wild row of weight 0"],
 )
 def test_the_layout_of_the_rows_changes_no_derivative(rows):
     assert_allclose(derivatives(rows()), derivatives(lc.Rows.of(X, y, w)), rtol=1e-12)

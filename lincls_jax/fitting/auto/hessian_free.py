@@ -30,7 +30,11 @@ def hessian_free(objective: FlatObjective, start: np.ndarray, limits: Limits) ->
 
     relief = problem.model.concave and suits_newton_cg(problem)
     first = min(most, LBFGS_STEPS) if relief else most
-    here, _, steps, _ = lbfgs(objective.at, objective.at(start), _same, is_done, first, True)
+    here, step, steps, arrived = lbfgs(
+        objective.at, objective.at(start), _same, is_done, first, True
+    )
+    if arrived:
+        return End(here.theta + step, here.value + here.gradient @ step / 2, steps, here, True)
     while relief and not is_done(here) and steps < min(most, first + NEWTON_STEPS):
         if (there := newton_cg_step(objective, here)) is here:
             break

@@ -43,7 +43,8 @@ def lbfgs(
         direction = _two_loops(here.gradient, history, guess, scale)
         if (arrived := is_done(here, direction)) or steps == most_steps:
             return Climb(here, direction, steps, arrived)
-        there = line_search(at, here, direction)
+        # A guess of the right size that needs a far shorter step is no good.
+        there = line_search(at, here, direction, shortest=_EPS if rescale else 1e-2)
         if there is here:
             return Climb(here, direction, steps, False)
         s, y = there.theta - here.theta, here.gradient - there.gradient
@@ -64,8 +65,10 @@ def _two_loops(gradient: np.ndarray, history: deque, guess: Guess, scale: float)
     return direction
 
 
-def line_search(at: Evaluate, here: Point, direction: np.ndarray, extend: bool = False) -> Point:
-    """The first of the lengths 1, ½, ¼, … that gains enough (Armijo's rule); `here` if none does.
+def line_search(
+    at: Evaluate, here: Point, direction: np.ndarray, extend: bool = False, shortest: float = _EPS
+) -> Point:
+    """Backtrack from the full step until it gains enough (Armijo's rule); `here` if it never does.
 
     With `extend`, a full step that ends on a slope almost as steep is doubled, again and again.
     Newton's method otherwise crosses a logit's tail one unit of score at a time.
@@ -75,7 +78,9 @@ def line_search(at: Evaluate, here: Point, direction: np.ndarray, extend: bool =
     if not 0 < slope < np.inf:
         return here
     while not gains(length, there := at(here.theta + length * direction)):
-        if (length := length / 2) < _EPS:
+        # Halving would take long to undo a step that an outlier has made a disaster.
+        length /= 2 if here.value - there.value < 10 * length * slope else 16
+        if length < shortest:
             return here
     if extend and length == 1 and ddot(there.gradient, direction) > slope / 4:
         for length in 2.0, 4.0, 8.0, 16.0:

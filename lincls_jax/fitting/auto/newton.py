@@ -27,6 +27,7 @@ MANY_PARAMETERS = 24  # From here on, Hessians are used sparingly.
 EXACT = 1e-4
 # Under separation a Newton step moves some score by about 1, so less than this rules it out.
 ROUGH = 0.02
+NO_GAIN = 1e-17  # In the mean log-likelihood, whose rounding error is larger.
 
 
 @np.errstate(all="ignore")
@@ -43,21 +44,37 @@ def newton(objective: FlatObjective, here: Point, limits: Limits, precision: flo
         decrement = here.gradient @ step  # Twice the gain that the step promises.
         if factor.definite and _has_arrived(objective, here, step, earlier, limits.tol, precision):
             return End(here.theta + step, here.value + decrement / 2, steps, here, True)
-        flat = decrement < 1e-17 and abs(here.gradient).max() < 1e-10
-        if steps >= most or stalls == 3 or (flat and not (bounded and factor.definite)):
+        spent = decrement < NO_GAIN and abs(here.gradient).max() < 1e-10
+        if spent and factor.definite:  # It may yet be a maximum, unless the Hessian keeps changing.
+            spent = not (bounded or earlier is None or _is_still(earlier, here))
+        if spent or steps >= most or stalls == 3:
             break
         there, taken = here, 0
         if sparing and factor.definite and decrement > precision**2 / 100:
             there, taken = _quasi_newton(objective, here, factor, most - steps, limits, precision)
         if there is here:
-            at = partial(objective.at, hessian=not sparing)
-            there, taken = line_search(at, here, step, extend=steps >= 4), 1
-        # Only a whole Newton step shows whether the Hessian has stopped changing.
-        earlier = factor if np.array_equal(there.theta, here.theta + step) else None
+            there, taken = _along(objective, here, step, decrement, sparing, steps >= 4), 1
+        # Only a Newton step, at its full length or more, shows whether the Hessian has settled.
+        whole = taken == 1 and (there.theta - here.theta) @ step >= 0.99 * (step @ step)
+        earlier = factor if whole or decrement < NO_GAIN else None
         stalled = there.value <= here.value and decrement > 0.9 * least
         steps, stalls, least = steps + taken, (stalls + 1) * stalled, min(least, decrement)
         here = there if there.hessian is not None else objective.at(there.theta, hessian=True)
     return End(here.theta, here.value, steps, here, stalls == 3 and _is_still(earlier, here))
+
+
+def _along(
+    objective: FlatObjective,
+    here: Point,
+    step: np.ndarray,
+    decrement: float,
+    sparing: bool,
+    extend: bool,
+) -> Point:
+    at = partial(objective.at, hessian=not sparing)
+    there = line_search(at, here, step, extend)
+    # Rounding can defeat the search, but a step that promises so little can lose little.
+    return at(here.theta + step) if there is here and decrement < NO_GAIN else there
 
 
 def _has_arrived(

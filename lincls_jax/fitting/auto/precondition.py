@@ -1,6 +1,7 @@
 """The coordinates in which `auto` works, so that the columns' units and offsets do not matter."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -106,7 +107,7 @@ def by_factorising(problem: Problem, penalty: Ridge, whiten: float = 0.0) -> Pre
     """
     rough = by_medians(problem, penalty).basis
     assert rough is not None
-    root, found = _column_root(problem, rough)
+    mean, root, found = _column_root(problem, rough)
     factor = np.sqrt(penalty.strengths / problem.total_weight / (whiten or 1)) * rough.scale
     shared = [j for j, sources in found.items() if sources and factor[[j, *sources]].all()]
     left_out = {j: sources for j, sources in found.items() if j not in shared}
@@ -122,12 +123,16 @@ def by_factorising(problem: Problem, penalty: Ridge, whiten: float = 0.0) -> Pre
     residuals = np.where(close | bool(whiten), solve_triangular(R, np.eye(len(R))), np.eye(len(R)))
     # Unlike the medians, a real row obeys the columns' relations.
     few = problem.few_rows
-    center = few[abs(rough(few)).sum(1).argmin()] * problem.fit_intercept
-    return Preconditioner(Basis(center, rough.scale, mix @ residuals), left_out)
+    center = few[abs(rough(few)).sum(1).argmin()]
+    if whiten:  # The mean obeys them too, and is uncorrelated with the intercept.
+        center = rough.center + mean / np.where(rough.scale > 0, rough.scale, 1)
+    return Preconditioner(
+        Basis(center * problem.fit_intercept, rough.scale, mix @ residuals), left_out
+    )
 
 
-def _column_root(problem: Problem, basis: Basis) -> tuple[np.ndarray, Dependencies]:
-    """R, such that RᵀR is the columns' covariance, or without an intercept their mean product."""
+def _column_root(problem: Problem, basis: Basis) -> tuple[Any, np.ndarray, Dependencies]:
+    """The columns' mean; R, with RᵀR their covariance (with no intercept, mean product); and relations."""
     data = column_moments(problem.rows.in_basis(basis), "root")
     mean, root = data.means[0], np.asarray(data.scatter[0]) / np.sqrt(problem.total_weight)
     if len(wild := np.flatnonzero(~(abs(mean) < 1e60) | ~(abs(root.diagonal()) < 1e60))):
@@ -137,7 +142,7 @@ def _column_root(problem: Problem, basis: Basis) -> tuple[np.ndarray, Dependenci
         )
     magnitude = np.hypot(np.linalg.norm(root, axis=0), mean + basis.center * basis.scale)
     root = root if problem.fit_intercept else np.vstack([root, mean])
-    return root, dependencies(root, magnitude, problem.precision)
+    return mean, root, dependencies(root, magnitude, problem.precision)
 
 
 def _factor_of(

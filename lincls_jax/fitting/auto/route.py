@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from lincls_jax.fitting.auto import precondition
-from lincls_jax.fitting.auto.hessian_free import hessian_free
+from lincls_jax.fitting.auto.hessian_free import LBFGS_STEPS, hessian_free
 from lincls_jax.fitting.auto.newton import newton, off_saddle
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
 from lincls_jax.fitting.auto.precondition import Preconditioner
-from lincls_jax.fitting.auto.subsampled import subsample_size, subsampled
+from lincls_jax.fitting.auto.subsampled import LEAST_RATIO, subsample_size, subsampled
 from lincls_jax.fitting.curvature import COLLINEAR, LARGEST_HESSIAN, curvature
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.fitting.separation import from_drift, separating_columns
@@ -22,24 +22,31 @@ Route = Literal["newton", "subsampled", "hessian_free"]
 # Past either of these, a Hessian costs about as much as a whole fit without one.
 MANY_PARAMETERS, MANY_SCORES = 1000, 10
 FEW_ROWS = 10  # For each parameter.
-TRIAL_STEPS = 200  # Of a Hessian-free fit, before a Hessian is formed after all.
 
 
 def choose(problem: Problem, penalty: Ridge) -> Route:
-    model, n, size = problem.model, problem.n_rows, problem.n_params
+    model, size = problem.model, problem.n_params
     if size > LARGEST_HESSIAN:
         return "hessian_free"
     if not model.is_linear:
         return "newton"
-    # Without a penalty, only a Hessian tells which coefficients have an estimate. If the rows are
-    # few and plainly separated, as word counts are, hardly any has.
-    if model.concave and penalty.l2 > 0:
-        if size > MANY_PARAMETERS or problem.start.n_scores > MANY_SCORES:
-            return "hessian_free"
-    elif MANY_PARAMETERS < size > n / FEW_ROWS and penalty.l2 == 0:
-        if n <= len(problem.features) or separating_columns(problem):
-            return "hessian_free"
-    return "subsampled" if n > 3 * subsample_size(problem) else "newton"
+    expensive = size > MANY_PARAMETERS or problem.start.n_scores > MANY_SCORES
+    if expensive and model.concave and penalty.l2 > 0:
+        return "hessian_free"
+    if penalty.l2 == 0 and size > MANY_PARAMETERS and _is_plainly_separated(problem):
+        return "hessian_free"
+    return _with_hessian(problem)
+
+
+def _is_plainly_separated(problem: Problem) -> bool:
+    """Without a penalty, only a Hessian tells which coefficients have an estimate. Here few would."""
+    if problem.n_rows <= len(problem.features):
+        return True
+    return problem.n_rows < FEW_ROWS * problem.n_params and bool(separating_columns(problem))
+
+
+def _with_hessian(problem: Problem) -> Route:
+    return "subsampled" if problem.n_rows > LEAST_RATIO * subsample_size(problem) else "newton"
 
 
 @np.errstate(all="ignore")  # A trial point may overflow. Every result is checked.
@@ -54,7 +61,7 @@ def maximize(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObje
         end = hessian_free(objective, objective.start, limits if final else _trial(limits))
         if final or end.steps == limits.steps or _is_proved(objective, end, limits):
             return objective, end, route
-        route = "subsampled" if problem.n_rows > 3 * subsample_size(problem) else "newton"
+        route = _with_hessian(problem)
     for preconditioner, careful in _preconditioners(problem, penalty):
         objective = FlatObjective.of(problem, preconditioner, penalty)
         if route == "subsampled" and (quick := subsampled(objective, limits)):
@@ -87,7 +94,8 @@ def _for_hessian_free(problem: Problem, penalty: Ridge) -> Preconditioner:
 
 
 def _trial(limits: Limits) -> Limits:
-    return limits._replace(steps=min(limits.steps or TRIAL_STEPS, TRIAL_STEPS))
+    """If L-BFGS stalls and a Hessian can be formed, that is quicker than Newton-CG."""
+    return limits._replace(steps=min(limits.steps or LBFGS_STEPS, LBFGS_STEPS))
 
 
 def _is_proved(objective: FlatObjective, end: End, limits: Limits) -> bool:

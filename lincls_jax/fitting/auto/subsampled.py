@@ -18,6 +18,7 @@ from lincls_jax.fitting.problem import Problem
 # Past either of these, an exact last step costs too much, and we stop at a gap of about 1e-12.
 EXACT_CELLS, EXACT_WORK = 2e7, 1e9  # Rows × columns, and rows × parameters².
 MOST_STEPS = 40  # On the subsample, and then on all rows. More would show that it misled us.
+LEAST_RATIO = 4  # Of all rows to the subsample's.
 ENOUGH_FLAGGED = 40  # Rows in which a flag must be set, to say something of its coefficient.
 
 
@@ -31,7 +32,7 @@ def subsampled(objective: FlatObjective, limits: Limits) -> End | None:
     """None on any doubt."""
     size = subsample_size(objective.problem)
     for rows in size, 4 * size:
-        if 3 * rows < objective.problem.n_rows and (pilot := _pilot(objective, rows)):
+        if LEAST_RATIO * rows < objective.problem.n_rows and (pilot := _pilot(objective, rows)):
             return _on_all_rows(objective, *pilot, limits)
     return None
 
@@ -42,7 +43,8 @@ def _pilot(objective: FlatObjective, size: int) -> tuple[End, Curvature, Guess] 
     here = few.at(few.start, hessian=True)
     if problem.model.concave and not curvature(here.hessian).inflation < COLLINEAR:
         return None
-    end = newton(few, here, Limits(MOST_STEPS), ROUGH)
+    # An exact last step has its own test for a maximum. The pilot then need only come near one.
+    end = newton(few, here, Limits(MOST_STEPS), 25 * ROUGH if _ends_exactly(problem) else ROUGH)
     if not (end.at_maximum and (factor := curvature(end.last.hessian)).inflation < COLLINEAR):
         return None
     # Correlations between pairs miss a dependency that is spread over many columns.
@@ -56,14 +58,20 @@ def _pilot(objective: FlatObjective, size: int) -> tuple[End, Curvature, Guess] 
     return end, factor, factor.newton_step
 
 
+def _ends_exactly(problem: Problem) -> bool:
+    n = problem.n_rows
+    cheap = n * len(problem.features) <= EXACT_CELLS and n * problem.n_params**2 <= EXACT_WORK
+    return cheap or not problem.model.concave
+
+
 def _on_all_rows(
     objective: FlatObjective, pilot: End, factor: Curvature, guess: Guess, limits: Limits
 ) -> End | None:
     problem, most = objective.problem, min(limits.steps or MOST_STEPS, MOST_STEPS)
-    n, cells = problem.n_rows, problem.n_rows * len(problem.features)
-    exact = cells <= EXACT_CELLS and n * problem.n_params**2 <= EXACT_WORK
-    exact = exact or not problem.model.concave
-    tol = limits.tol or (5e-5 if exact else 1e-5) * min(1, abs(2 * pilot.value) ** 0.5)
+    exact = _ends_exactly(problem)
+    # Of Newton's decrement. While passes are cheap, a few more stand in for the exact last step.
+    cheap = problem.n_rows * problem.n_params <= EXACT_CELLS
+    tol = (5e-5 if exact else 1e-8 if cheap else 1e-5) * min(1, abs(2 * pilot.value) ** 0.5)
 
     def is_done(here: Point, step: np.ndarray) -> bool:
         if limits.tol is not None:

@@ -40,7 +40,8 @@ T = TypeVar("T")
 
 BLOCK_CELLS = 2**19  # Few enough to be in the cache still when they are read a second time.
 MOST_BLOCK_ROWS = 2**14
-COPIED_CELLS = 2**22  # The most that are standardised once and for all, if a basis is not mild.
+# The most that are standardised once and for all; and the most, if the basis is not mild.
+COPIED_CELLS, AWKWARD_CELLS = 2**16, 2**22
 FUSED_CELLS = 2**24  # The fewest for which compiling repays itself within a few fits.
 PIECE_CELLS = 2**22  # The most in one compiled call.
 
@@ -48,17 +49,26 @@ _total, _each = Kernel(Job.traced_total), Kernel(Job.traced_each)
 
 
 class Dense(Source):
+    _mild = True
+    _whole: Rows | None = None  # The rows as one block, if they are a small copy.
+
     def in_basis(self, basis: Basis | None) -> Self:
         other, X = super().in_basis(basis), self.rows.X
+        other._mild = basis is None or basis.is_mild
         if basis is None or not isinstance(X, np.ndarray):
             return other
-        if X.size <= BLOCK_CELLS or (X.size <= COPIED_CELLS and not basis.is_mild):
+        if X.size <= (COPIED_CELLS if other._mild else AWKWARD_CELLS):
             # BLAS is slow on short rows.
             X = basis(X.astype(float, order="F" if X.shape[1] < 32 else "K", copy=False))
-            return type(self)(replace(self.rows, X=X), self.n_rows)
+            other = type(self)(replace(self.rows, X=X), self.n_rows)
+            other._whole = other.block_of(X, slice(0, len(X))) if X.size <= COPIED_CELLS else None
         return other
 
     def total(self, job: Job, args: Any) -> Any:
+        if self._whole and hasattr(job.f, "portable") and job.width * self.n_rows <= BLOCK_CELLS:
+            require_go_ahead()
+            return job.f(self._whole, *args)
+
         def of_share(places: list[slice]) -> Any:
             return job.join(self._apply(job, args, place, _total) for place in places)
 
@@ -129,7 +139,7 @@ class Dense(Source):
         X = X[place] if isinstance(X, np.ndarray) else take(X, np.arange(place.start, place.stop))
         if self.basis is None:  # BLAS would copy a slice that has gaps, for every product.
             return X if X.flags.forc and X.dtype == float else X.astype(float)
-        if X.flags.forc and getattr(job.f, "products", False) and self.basis.is_mild:
+        if X.flags.forc and getattr(job.f, "products", False) and self._mild:
             return Standardized(X.astype(float, copy=False), self.basis)
         return self.basis(X.astype(float) if X.dtype.itemsize > 8 else X)
 

@@ -100,7 +100,7 @@ class OutOfCore(Source):
 
     def _sources(self) -> Iterator[Source]:
         for place, X in prefetched(blocks(self.rows.X)):
-            yield Source.in_basis(self._of_block(self.block_of(X, place)), self.basis)
+            yield self._of_block(self.block_of(X, place)).in_basis(self.basis)
 
 
 class Pooled(Source):

@@ -24,10 +24,11 @@ class Sparse(Dense):
         if basis is not None:
             other._cells, origin = self._centred()
             other.basis = basis._replace(center=basis.center - origin)
+            other._mild = other.basis.is_mild
         return other
 
     def _multiplies(self, job: Job) -> bool:
-        return getattr(job.f, "products", False) and (self.basis is None or self.basis.is_mild)
+        return getattr(job.f, "products", False) and self._mild
 
     def _block_rows(self, job: Job) -> int:
         (n, p), stored = self.rows.X.shape, max(self.rows.X.nnz, 1)

@@ -1,22 +1,38 @@
 import jax
 import numpy as np
 import pytest
-from lincls_jax.rows.stream import Stream
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lincls_jax as lc
-from lincls_jax.backend.arrays import aligned
-from lincls_jax.rows.block import Products
+from lincls_jax.backend.arrays import aligned, is_jax
+from lincls_jax.rows.block import portable
+from lincls_jax.rows.sources import dense, place
 
 pytestmark = pytest.mark.usefixtures("x64")
 
 
 def totals(block):
-    return block.weight @ block.X, block.weight @ block.y
+    return block.weight @ block.X, block.weight @ (block.y * block.per_row["z"])
 
 
 def cells(block):
     return block.X
+
+
+@portable(fuse=True)
+def totals_anywhere(block):
+    return *totals(block), block.weight.sum() * is_jax(block.X)
+
+
+@portable(fuse=True)
+def cells_anywhere(block):
+    return block.X
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    for name, cells in {"FUSED_CELLS": 0, "BLOCK_CELLS": 2**16, "PIECE_CELLS": 2**18}.items():
+        monkeypatch.setattr(dense, name, cells)
 
 
 def offset_by(X, cells):
@@ -39,22 +55,33 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("n_rows", [4096, 4097, 4127, 4128, 4144, 9000])
-def test_every_row_is_seen_exactly_once(layout, n_rows):
+def test_every_row_is_seen_exactly_once(layout, n_rows, small_pieces):
     rng = np.random.default_rng(n_rows)
     X = LAYOUTS[layout](rng.integers(99, size=(n_rows, 301)) * 1.0)
-    y, weight = rng.integers(3, size=len(X)), rng.integers(1, 5, size=len(X)) * 1.0
-    stream = Stream(X, y, weight)
+    y, z, weight = rng.integers(1, 5, size=(3, len(X)))
+    rows, expected = place(X, y, weight * 1.0, {"z": z}), [*weight @ X, weight @ (y * z)]
     for long in False, True:
-        assert_array_equal(np.hstack(stream.reduce(totals, long=long)), [*weight @ X, weight @ y])
-    assert_array_equal(stream.map(cells), X)
-    assert_array_equal(stream.reduce(Products(totals))[0], weight @ X)
+        assert_array_equal(np.hstack(rows.reduce(totals, long=long)), expected)
+    *found, compiled = np.hstack(rows.reduce(totals_anywhere))
+    assert_array_equal(found, expected)
+    assert (compiled > 0.8 * weight.sum()) == (X.flags.c_contiguous and X.dtype.kind == "f")
+    assert_array_equal(rows.map(cells), X)
+    assert_array_equal(rows.map(cells_anywhere), X)
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_a_large_array_is_shared_with_jax_not_copied(order):
-    X = np.ones((200_000, 10), order=order)
-    buffer = jax.tree.leaves(Stream(X)._piece(1, []).cells)[0]
+@pytest.mark.parametrize("cells", [0, 1, 7])
+def test_a_large_array_is_shared_with_jax_not_copied(cells):
+    X = offset_by(np.ones((200_000, 10)), cells)
+    buffer = dense._Piece.of(None, X, slice(1001, 9001)).cells
     assert np.shares_memory(np.asarray(jax.device_put(buffer)), X)
+
+
+@pytest.mark.parametrize("estimator", [lc.LogisticRegression(), lc.GaussianNB()], ids=str)
+def test_the_compiled_pass_gives_the_fit_of_the_numpy_one(estimator, request):
+    data = lc.data.logistic_truth(rows=40_000, features=30, shift=50)
+    expected = estimator.fit(data.X, data.y).predict_proba(data.X)
+    request.getfixturevalue("small_pieces")
+    assert_allclose(estimator.fit(data.X, data.y).predict_proba(data.X), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -75,7 +102,7 @@ def test_many_pieces_give_the_fit_of_one(estimator):
     assert_allclose(many, one, rtol=1e-9)
 
 
-def test_many_classes_taken_one_by_one_give_numpys_covariances():
+def test_many_classes_give_numpys_covariances():
     rng = np.random.default_rng(0)
     X, y, weight = (
         rng.normal(size=(140_000, 3)),
