@@ -33,10 +33,10 @@ def namespace(*trees: Any) -> Any:
 def dot(a: Any, b: Any) -> Array:
     """a @ b, in full precision. Either may also be a sparse matrix, or an operator like one."""
     if type(a) is np.ndarray and type(b) is np.ndarray and b.ndim < 3:
-        return a.dot(b)  # type: ignore[return-value]  # Unlike @, it always lets other threads run.
+        return a.dot(b)  # Unlike @, it always lets other threads run.
     if not (isinstance(a, jax.Array | np.ndarray) and isinstance(b, jax.Array | np.ndarray)):
         return a @ b
-    return jnp.matmul(a, b, precision=matmul_precision()) if is_jax(a) or is_jax(b) else a @ b  # type: ignore[return-value]
+    return jnp.matmul(a, b, precision=matmul_precision()) if is_jax(a) or is_jax(b) else a @ b
 
 
 def wide_product(wide: Array, X: Array) -> Array:
@@ -119,7 +119,7 @@ def shaped(vector: Any, like: Params) -> Params:
         vector[..., ends[i] : ends[i + 1]].reshape(vector.shape[:-1] + shape)
         for i, shape in enumerate(shapes)
     ]
-    return structure.unflatten(parts)
+    return jax.tree_util.tree_unflatten(structure, parts)
 
 
 def norm(tree: Params) -> Any:

@@ -4,7 +4,7 @@ The options only make code faster. If XLA refuses one, the function is compiled 
 """
 
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
@@ -85,7 +85,7 @@ class Kernel(Generic[T]):
 
 
 @lru_cache(maxsize=MOST_PROGRAMS)
-def _slot(*signature: Hashable) -> tuple[threading.Lock, list[Any]]:
+def _slot(*signature: Any) -> tuple[threading.Lock, list[Any]]:
     return threading.Lock(), []
 
 
@@ -120,9 +120,9 @@ def _inline(f: Callable[..., T], options: Options, args: tuple[Any, ...]) -> Cal
 def _synchronous_cpu() -> Any:
     from jaxlib.xla_client import make_cpu_client
 
-    device = make_cpu_client(asynchronous=False).local_devices()[0]
+    client: Any = make_cpu_client(asynchronous=False)
     make = getattr(jax.sharding, "make_single_device_sharding", None)
-    return (make or jax.sharding.SingleDeviceSharding)(device)
+    return (make or jax.sharding.SingleDeviceSharding)(client.local_devices()[0])
 
 
 def _spans_devices(args: Any) -> bool:

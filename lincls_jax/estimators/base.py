@@ -389,7 +389,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 def _with_copies(problem: Problem, counts: np.ndarray | None) -> Problem:
     """A class's weight makes no copies of its rows, even if it is whole. `sample_weight` still may."""
-    reweighted = problem.hosts.max((problem.weight != (1 if counts is None else counts)).any())
+    reweighted = problem.hosts.max(np.any(problem.weight != (1 if counts is None else counts)))
     are_copies = not problem.hosts.max(counts is not None and (counts != counts.round()).any())
     return replace(problem, surveyed=bool(reweighted), copies=counts if are_copies else None)
 

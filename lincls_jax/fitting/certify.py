@@ -95,7 +95,9 @@ def fewest_columns(problem: Problem, fit: Fit) -> tuple[int, ...]:
     if found.named:
         return found.named
     # A rare level is a plainer cause than all the other levels, for which it was left out.
-    tries = [(j,) for j, others in fit.left_out.items() if others and {*others} <= {*found.columns}]
+    tries: list[tuple[int, ...]] = [
+        (j,) for j, others in fit.left_out.items() if others and {*others} <= {*found.columns}
+    ]
     tries += [found.columns[:k] for k in (1, 2, 3, 4, 8) if k < len(found.columns)]
     for columns in tries[-8:]:
         if problem.n_rows * (len(columns) * (len(problem.classes) - 1)) ** 2 > MOST_NAMING_WORK:

@@ -6,8 +6,8 @@ which the Hessian has gone flat span all of them, whatever the model. A coeffici
 estimate if none of them moves it.
 """
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -109,7 +109,8 @@ def separating_columns(problem: Problem) -> tuple[int, ...]:
 
 
 @portable(products=True)
-class _Sizes(NamedTuple):
+@dataclass(frozen=True)
+class _Sizes:
     """Each class's sum of each column, and of its absolute values."""
 
     n_classes: int
@@ -136,8 +137,8 @@ def from_drift(objective: FlatObjective, limits: Limits) -> End:
 
     if named := separating_columns(problem):
         start = objective.at(objective.start)
-        found = Separation(tuple(everything.tolist()), True, named=named)
-        return End(start.theta, start.value, 0, start, False, found)
+        proved = Separation(tuple(everything.tolist()), True, named=named)
+        return End(start.theta, start.value, 0, start, False, proved)
     # A slight penalty hardly moves a maximum, but holds scores back on an endless slope.
     slight = Ridge(1e-3, 1 / np.where(basis.scale > 0, basis.scale, 1) ** 2)
     held = hessian_free(objective.under(slight), objective.start, limits)

@@ -95,4 +95,4 @@ def _gains(here: Point, direction: np.ndarray, slope: float, length: float, ther
     """Where rounding hides the gain, the slope at the new point decides instead."""
     gain, new_slope = there.value - here.value, ddot(there.gradient, direction)
     hidden = gain >= -(_EPS**0.6) * abs(here.value) and new_slope >= -0.8 * slope
-    return (gain >= 1e-4 * length * slope or hidden) and abs(new_slope + gain) < np.inf
+    return bool((gain >= 1e-4 * length * slope or hidden) and abs(new_slope + gain) < np.inf)

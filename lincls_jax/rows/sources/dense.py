@@ -115,7 +115,9 @@ class Dense(Source):
     def _piece_rows(self, job: Job) -> int:
         """0 unless the job is compiled to read the array in place."""
         X = self.rows.X
-        if not (isinstance(X, np.ndarray) and X.size >= FUSED_CELLS and getattr(job.f, "fuse", 0)):
+        if not (
+            isinstance(X, np.ndarray) and X.size >= FUSED_CELLS and getattr(job.f, "fuse", False)
+        ):
             return 0
         rows = power_of_two(min(PIECE_CELLS // X.shape[1], len(X) // 8))
         shared = X.flags.c_contiguous and X.flags.aligned and X.dtype in (np.float32, np.float64)
@@ -166,7 +168,7 @@ class _Piece:
         cells, p = X.reshape(-1), X.shape[1]
         offset = X[place].ctypes.data % ALIGNMENT // X.itemsize
         length = (place.stop - place.start) * p + ALIGNMENT // X.itemsize
-        return _Piece(cells[place.start * p - offset :][:length], offset, rest, p)  # type: ignore[arg-type]
+        return _Piece(cells[place.start * p - offset :][:length], offset, rest, p)
 
     def reduce(self, f: Callable[..., T], *args: Any, combine: Any, long: bool, width: int) -> T:
         size = min(fitting_rows(block_rows(self.n_features), long, width), len(self.rest.y))

@@ -17,6 +17,7 @@ BLOCK_NON_ZEROS = 2**18  # The fewest that are worth a thread.
 class Sparse(Dense):
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
+        self._cells = rows.X  # With a basis, less the offsets that it has taken up.
         self._centred = cache(partial(without_offsets, rows.X))
 
     def in_basis(self, basis: Basis | None) -> Self:
@@ -41,14 +42,13 @@ class Sparse(Dense):
         return fitting_rows(usual, job.long, job.width, 4 * BLOCK_CELLS)
 
     def _matrix(self, job: Job, place: slice) -> Any:
-        X = self.rows.X if self.basis is None else self._cells
-        part = _view(sparse.csr_array, X, place)
+        part = _view(sparse.csr_array, self._cells, place)
         if not self._multiplies(job):
             cells = part.toarray().astype(float, copy=False)
             return cells if self.basis is None else self.basis(cells)
         if self.basis is None:
             return part
-        return Standardized(part, self.basis, _view(sparse.csc_array, X, place))
+        return Standardized(part, self.basis, _view(sparse.csc_array, self._cells, place))
 
 
 def _view(kind: Any, X: Any, place: slice) -> Any:
