@@ -121,3 +121,17 @@ def shaped(vector: Any, like: Params) -> Params:
 
 def norm(tree: Params) -> Any:
     return namespace(tree).sqrt(sum((leaf**2).sum() for leaf in jax.tree.leaves(tree)))
+
+
+def each_class(f: Callable[..., Array], x: Any, *stacks: Any) -> Array:
+    """`f(x, *one class's entries)`, with the classes along a new last axis."""
+    if namespace(x, stacks) is np:
+        return np.stack([f(x, *own) for own in zip(*stacks, strict=True)], -1)  # type: ignore[return-value]
+    return jax.vmap(lambda *own: f(x, *own), out_axes=-1)(*stacks)
+
+
+def bincount(index: Any, weight: Any, length: int) -> Any:
+    """The total weight at each index below `length`."""
+    if namespace(index, weight) is np:
+        return np.bincount(index.ravel(), weight.ravel(), length)[:length]
+    return jnp.bincount(index.ravel(), weight.ravel(), length=length)

@@ -95,8 +95,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @available_if(_takes_any_row)
     def decision_function(self, X: Any) -> np.ndarray:
-        """For two classes, the later one's score less the earlier's. Otherwise a score for each."""
-        scores = self._predict(X, "scores")
+        """For two classes, the later one's score less the earlier's. Otherwise a score for each.
+
+        Unless they are those of `coef_`, or of a criterion, these scores are log p(y | x). A
+        log-likelihood may also hold log p(x), which would make rows incomparable.
+        """
+        self._require_fitted()
+        linear = hasattr(self, "coef_") and self._predictor()[0].discriminant is not None
+        as_given = len(self.classes_) == 2 or linear or not self._is_likelihood()
+        scores = self._predict(X, "scores" if as_given else "log_proba")
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @available_if(_has_probabilities)

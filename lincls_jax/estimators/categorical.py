@@ -1,7 +1,8 @@
 """Naive Bayes for columns of any type: all categorical, or with a distribution for each."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import starmap
+from datetime import date
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,20 @@ from sklearn.utils import Tags
 from lincls_jax.data.arrays import refuse_cells, require_finite, some
 from lincls_jax.data.frames import numeric_column
 from lincls_jax.data.matrices import LazyMatrix, Matrix, blocks
-from lincls_jax.errors import InputError, unknown
-from lincls_jax.estimators import categories, pooling, validation
+from lincls_jax.errors import InputError, option, unknown
+from lincls_jax.estimators import pooling, validation
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.estimators.naive_bayes import Smoothed, warn_of_zero_variances, zero_variances
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model, categorical_nb, mixed_nb
+from lincls_jax.rows.counts import Counts
 
 
 class _WithCategories(Smoothed):
     categories_: list[np.ndarray]
 
     def _table(self, X: Any) -> pd.DataFrame | LazyMatrix:
-        return validation.on_disk(X) or categories.frame(X)
+        return validation.on_disk(X) or validation.mixed_table(X)
 
     def _survey(self, columns: list[pd.Series]) -> list[pd.Series]:
         """Take note of some training rows, and return their categorical columns."""
@@ -50,11 +52,11 @@ class _WithCategories(Smoothed):
         for frame in frames:
             columns = self._survey(self._columns(frame))
             known = found or [()] * len(columns)
-            found = [categories.grown(*pair) for pair in zip(known, columns, strict=True)]
+            found = [_union(a, _factorize(b)[1]) for a, b in zip(known, columns, strict=True)]
         shares: Any = pooling.everyones(found)
-        self.categories_ = [categories.union(*lists) for lists in zip(*shares, strict=True)]
+        self.categories_ = [_union(*lists) for lists in zip(*shares, strict=True)]
         if "_statistics_" in vars(self):
-            self._widen(old or [])
+            self._statistics_ = self._widened(self._statistics_, old or [])
 
     def _columns(self, table: pd.DataFrame) -> list[pd.Series]:
         named = zip(table.items(), self._features, strict=True)
@@ -65,10 +67,17 @@ class _WithCategories(Smoothed):
         return tuple(map(len, self.categories_))
 
     def _codes(self, columns: list[pd.Series]) -> list[np.ndarray]:
-        return [categories.codes(*pair) for pair in zip(self.categories_, columns, strict=True)]
+        """Each cell's place among its column's categories, or −1 if it is missing or unseen."""
+        pairs = zip(self.categories_, map(_factorize, columns), strict=True)
+        return [np.array([*_places(known, found), -1])[local] for known, (local, found) in pairs]
 
-    def _widen(self, old: list[np.ndarray]) -> None:
-        self._statistics_ = categories.widened(self._statistics_, old, self.categories_)
+    def _widened(self, counts: Counts, old: list[np.ndarray]) -> Any:
+        """The statistics so far, with zeros for the categories that have appeared since."""
+        columns = zip(categorical_nb.offsets(self._sizes), self.categories_, old, strict=True)
+        places = [start + i for start, now, before in columns for i in _places(now, before)]
+        events: Any = np.zeros((len(counts.classes), sum(self._sizes)))
+        events[:, places] = counts.events
+        return counts._replace(events=events)
 
     def _tables(self) -> list[np.ndarray]:
         """For each categorical column, (classes, categories) probabilities."""
@@ -83,10 +92,11 @@ class _WithCategories(Smoothed):
         return rows, len(self.classes_) * sum(max(size - 1, 0) for size in self._sizes)
 
     def _drawn(self, y: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        return [
-            categories.draw(*pair, y, rng)
-            for pair in zip(self.categories_, self._tables(), strict=True)
-        ]
+        columns = np.full((len(self.categories_), len(y)), None)
+        for column, values, table in zip(columns, self.categories_, self._tables(), strict=True):
+            for k in np.unique(y) if len(values) else ():
+                column[y == k] = rng.choice(values, (y == k).sum(), p=table[k])
+        return list(columns)
 
 
 class CategoricalNB(_WithCategories):
@@ -131,17 +141,9 @@ class CategoricalNB(_WithCategories):
 
 
 _DISTRIBUTIONS = ("gaussian", "bernoulli", "categorical")
-_NUMBERS = (
-    "floating",
-    "integer",
-    "mixed-integer-float",
-    "decimal",
-    "boolean",
-    "empty",
-    "date",
-    "datetime",
-    "period",
-)
+# What pandas calls the contents of an object column that we read as numbers.
+_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+_TIMES = ("date", "datetime", "period")
 
 
 class NaiveBayes(_WithCategories):
@@ -212,23 +214,19 @@ class NaiveBayes(_WithCategories):
             given = [given] * self.n_features_in_
         if not isinstance(given, Mapping):
             if len(given) != self.n_features_in_:
-                raise InputError(
-                    f"distributions has {len(given)} entries, for {self.n_features_in_} columns."
-                )
-            given = dict(enumerate(given))
-        places: dict[Any, int] = {
-            key: j for j, name in enumerate(self._features) for key in (j, name)
-        }
-        for key, kind in given.items():
-            if key not in places and str(key) not in places:
+                counts = f"{len(given)} entries, for {self.n_features_in_} columns"
+                raise InputError(option("distributions") + f" has {counts}.")
+            return dict(enumerate(map(_distribution, given)))
+        # Names are held as text. A number is a name if a column has it, and otherwise a position.
+        places = {str(j): j for j in range(self.n_features_in_)}
+        places |= {name: j for j, name in enumerate(self._features)}
+        for key in given:
+            if str(key) not in places:
                 raise unknown("column in distributions", key, self._features)
-            if kind not in _DISTRIBUTIONS:
-                raise unknown("distribution", kind, _DISTRIBUTIONS)
-        return {places.get(str(key), key): kind for key, kind in given.items()}
+        return {places[str(key)]: _distribution(kind) for key, kind in given.items()}
 
-    def _widen(self, old: list[np.ndarray]) -> None:
-        counts = categories.widened(self._statistics_.categorical, old, self.categories_)
-        self._statistics_ = self._statistics_._replace(categorical=counts)
+    def _widened(self, counts: Any, old: list[np.ndarray]) -> Any:
+        return counts._replace(categorical=super()._widened(counts.categorical, old))
 
     def _options(self) -> dict[str, Any]:
         binary = np.array([self._kinds_[j] != "gaussian" for j in self._where(False)], bool)
@@ -238,7 +236,7 @@ class NaiveBayes(_WithCategories):
         kinds = [kind.replace("binary so far", "bernoulli") for kind in self._kinds_]
         self.distributions_ = dict(zip(self._features, kinds, strict=True))
         data, names = self._statistics_.gaussian, [self._features[j] for j in self._where(False)]
-        flat = zero_variances(data.scatter[..., 0].T, data.counts.T, data.means[..., 0].T)
+        flat = zero_variances(data)[..., 0].T
         warn_of_zero_variances(flat & (self.params_.variances > 0), names, problem.classes)
         constant = ~self.params_.binary & (self.params_.variances == 0).all(0)
         self.left_out_ = [names[i] for i in np.flatnonzero(constant)]
@@ -251,29 +249,30 @@ class NaiveBayes(_WithCategories):
             if params.binary[i]:
                 rows[f"p of {name}"] = params.presence[:, i]
             elif name not in self.left_out_:
-                rows |= {
-                    f"mean {name}": params.means[:, i],
-                    f"sd {name}": params.variances[:, i] ** 0.5,
-                }
+                rows[f"mean {name}"] = params.means[:, i]
+                rows[f"sd {name}"] = params.variances[:, i] ** 0.5
         more, n_parameters = self._category_rows(self._features[j] for j in self._where(True))
         return rows | more, n_parameters + len(rows) * len(self.classes_)
 
     def _draw(self, y: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         params = self.params_
-        normal, flags = (
-            rng.normal(params.means[y], params.variances[y] ** 0.5),
-            rng.binomial(1, params.presence[y]),
-        )
+        normal = rng.normal(params.means[y], params.variances[y] ** 0.5)
+        flags = rng.binomial(1, params.presence[y])
         columns = [*np.where(params.binary, flags, normal).T, *self._drawn(y, rng)]
         places = self._where(False) + self._where(True)
-        return (
-            pd.DataFrame(dict(zip(places, columns, strict=True))).sort_index(axis=1).infer_objects()
-        )
+        table = pd.DataFrame(dict(zip(places, columns, strict=True)))
+        return table.sort_index(axis=1).infer_objects()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.classifier_tags.poor_score = True, False
         return tags
+
+
+def _distribution(name: Any) -> str:
+    if name not in _DISTRIBUTIONS:
+        raise unknown("distribution", name, _DISTRIBUTIONS)
+    return name
 
 
 def _has_other_values(column: pd.Series) -> bool:
@@ -286,12 +285,41 @@ def _kind(column: pd.Series) -> str:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "categorical"
     inferred = pd.api.types.infer_dtype(column, skipna=True)
-    if column.dtype.kind in "fiubmMc" or inferred in _NUMBERS:
+    if column.dtype.kind in "fiubmMc" or inferred in _NUMBERS + _TIMES:
         return "binary so far"
     if inferred.startswith("mixed"):
-        found = categories.grown([], column)
+        found = _union(_factorize(column)[1])
         raise InputError(
             f"Column {column.name!r} mixes types, such as {found[0]!r} and {found[-1]!r}. Clean it, "
             f"or set distributions={{{column.name!r}: 'categorical'}}."
         )
     return "categorical"
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    try:
+        codes, found = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(
+            f"Each argument must be a string or a number, in column {column.name!r}: {error}"
+        ) from None
+    return codes, found.tolist()
+
+
+def _union(*lists: Iterable[Any]) -> np.ndarray:
+    """Sorted, with text after numbers."""
+    values = {_key(value): value for value in chain(*lists)}.values()
+    try:
+        return np.fromiter(sorted(values, key=lambda v: (isinstance(v, str), v)), object)
+    except TypeError:
+        return np.fromiter(sorted(values, key=repr), object)
+
+
+def _places(categories: np.ndarray, values: Any) -> list[int]:
+    place = {_key(category): i for i, category in enumerate(categories)}
+    return [place.get(_key(value), -1) for value in values]
+
+
+def _key(value: Any) -> Any:
+    """One library holds a day as a date, and another as a timestamp."""
+    return pd.Timestamp(value) if isinstance(value, date) else value

@@ -4,35 +4,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
-from lincls_jax.aliases import Array
-from lincls_jax.errors import InputError, listing
+from lincls_jax.errors import InputError, listing, option
 from lincls_jax.estimators import validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import NO_AIC, Summary
-from lincls_jax.fitting.closed_form import (
-    SingularCovarianceError,
-    class_weights,
-    fit_closed_form,
-    gather,
-)
+from lincls_jax.fitting.closed_form import SingularCovarianceError, fit_closed_form, gather
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.models import gda
+from lincls_jax.models import gaussian, gda
+from lincls_jax.models.model import Discriminant
 
-
-def _linear_scores(scores: tuple[Array, Array, Array], x: Array) -> Array:
-    origin, intercept, coef = scores
-    if len(coef) == 1:
-        return intercept + jnp.where(jnp.arange(2) == 1, (x - origin) @ coef[0], 0)
-    return intercept + coef @ (x - origin)
-
-
-# Its parameters are (origin, intercept, coef), with one row of coef for two classes.
-LINEAR = replace(gda.model, discriminant=_linear_scores)
+_JOINT = "The log-likelihood is joint, of x and y. Do not compare it with a regression's."
+# Its parameters are a `gaussian.LinearRule`.
+LINEAR = replace(gda.model, discriminant=Discriminant(gaussian.linear_scores))
 
 
 class ClosedFormClassifier(Classifier):
@@ -79,10 +66,12 @@ class ClosedFormClassifier(Classifier):
         options, priors = self._options(), self._given_priors()
         self.__dict__.pop("_waiting_", None)
         self._statistics_: Any = gather(problem, vars(self).get("_statistics_"))
-        self.class_count_ = class_weights(self._statistics_)
+        assert problem.model.closed_form is not None
+        self.class_count_: Any = problem.model.closed_form.class_counts(self._statistics_)
         self._adopt(problem, fit_closed_form(problem, self._statistics_, priors, **options))
         self.priors_ = self.params_.priors
-        self._publish(problem)
+        with np.errstate(all="ignore"):  # A class with no rows yet has a log-prior of −∞.
+            self._publish(problem)
 
     def _require_fitted(self) -> None:
         super()._require_fitted()
@@ -93,20 +82,15 @@ class ClosedFormClassifier(Classifier):
         if self.priors is None:
             return None
         given, classes = self.priors, self.classes_.tolist()
+        named = f"the classes {listing(classes)}"
         if isinstance(given, Mapping | pd.Series):
             if set(given.keys()) != set(classes):
-                raise InputError(f"priors must name exactly the classes {listing(classes)}.")
+                raise InputError(option("priors") + f" must name exactly {named}.")
             given = [given[label] for label in classes]
         priors = np.asarray(given, float)
-        if (
-            priors.shape != (len(classes),)
-            or not (priors >= 0).all()
-            or abs(priors.sum() - 1) > 1e-6
-        ):
-            raise InputError(
-                f"priors must be {len(classes)} probabilities that sum to 1, for the classes "
-                f"{listing(classes)}, not {self.priors!r}."
-            )
+        if priors.shape != (len(classes),) or priors.min() < 0 or not abs(priors.sum() - 1) <= 1e-6:
+            wanted = f"{len(classes)} probabilities that sum to 1, for {named}"
+            raise InputError(option("priors") + f" must be {wanted}, not {self.priors!r}.")
         return priors
 
     @available_if(lambda estimator: estimator._is_likelihood())
@@ -128,18 +112,11 @@ class ClosedFormClassifier(Classifier):
         table = pd.DataFrame(list(rows.values()), list(rows), self.classes_.tolist())
         n_parameters += (len(self.classes_) - 1) * (self.priors is None)
         notes = [f"Left out as redundant: {', '.join(self.left_out_)}."] * bool(self.left_out_)
+        known = self._title, table, self.status_, self.class_count_.sum()
         if not self._is_likelihood():
-            return Summary(
-                self._title, table, self.status_, self.class_count_.sum(), notes=tuple(notes)
-            )
-        notes.append(
-            "The log-likelihood is joint, of x and y. Do not compare it with a regression's."
-        )
-        facts = self.class_count_.sum(), self.log_likelihood_, n_parameters
-        notes += [NO_AIC] * self._sampled_
-        return Summary(self._title, table, self.status_, *facts, tuple(notes), not self._sampled_)
+            return Summary(*known, notes=tuple(notes))
+        notes += [_JOINT] + [NO_AIC] * self._sampled_
+        return Summary(*known, self.log_likelihood_, n_parameters, tuple(notes), not self._sampled_)
 
     def _per_column(self, what: str, values: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            f"{what} {name}": column for name, column in zip(self._features, values.T, strict=True)
-        }
+        return dict(zip((f"{what} {name}" for name in self._features), values.T, strict=True))

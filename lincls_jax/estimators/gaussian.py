@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from lincls_jax.aliases import Array
 from lincls_jax.backend.devices import own_settings
 from lincls_jax.data.arrays import require_finite
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, option
 from lincls_jax.estimators import validation
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.fitting.closed_form import chosen_shrinkage
 from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
 from lincls_jax.models import Model, fisher, gda, qda
-from lincls_jax.rows import Rows
+from lincls_jax.models.model import Discriminant
+from lincls_jax.rows.block import Rows, portable
 from lincls_jax.rows.sources import place
 
 
@@ -28,37 +28,49 @@ class _Covariance(ClosedFormClassifier):
 
     def _options(self) -> dict[str, Any]:
         require_room("A covariance", len(self._features), LARGEST_MATRIX, "Use GaussianNB.")
-        automatic = isinstance(self.shrinkage, str) and self.shrinkage == "auto"
-        shrinkage = (
-            "auto"
-            if automatic
-            else validation.number("shrinkage, unless 'auto',", self.shrinkage, 0, 1)
-        )
+        shrinkage = self.shrinkage
+        if not isinstance(shrinkage, str):
+            shrinkage = validation.number("shrinkage", shrinkage, 0, 1)
+        elif shrinkage != "auto":
+            raise InputError(
+                option("shrinkage") + f" must be 'auto' or a number from 0 to 1, not {shrinkage!r}."
+            )
         return {"ddof": validation.whole("ddof", self.ddof), "shrinkage": shrinkage}
 
     def _publish(self, problem: Problem) -> None:
-        self.means_ = self.params_.means
-        automatic = isinstance(self.shrinkage, str)
-        self.shrinkage_ = (
-            chosen_shrinkage(self._statistics_) if automatic else float(self.shrinkage)
-        )
+        self.means_, given = self.params_.means, self.shrinkage
+        self.shrinkage_ = chosen_shrinkage(self._statistics_) if given == "auto" else float(given)
 
-    def _gaussian_rows(self, cholesky: np.ndarray) -> tuple[dict[str, np.ndarray], float]:
-        spread = np.broadcast_to(np.linalg.norm(cholesky, axis=-1), self.means_.shape)
-        p, n_covariances = (
-            len(self._features) - len(self.left_out_),
-            cholesky.size // cholesky.shape[-1] ** 2,
-        )
-        rows = self._per_column("mean", self.means_) | self._per_column("sd", spread)
-        return rows, len(self.means_) * p + n_covariances * p * (p + 1) / 2
+
+class _Gaussian(_Covariance):
+    """GDA holds one covariance, and QDA a stack of them."""
+
+    def _publish(self, problem: Problem) -> None:
+        super()._publish(problem)
+        self.covariance_ = self.params_.cholesky @ self.params_.cholesky.mT
+
+    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
+        spread = np.atleast_2d(np.linalg.norm(self.params_.cholesky, axis=-1))
+        rows = self._per_column("sd", np.broadcast_to(spread, self.means_.shape))
+        p = len(self._features) - len(self.left_out_)
+        n_parameters = len(self.means_) * p + len(spread) * p * (p + 1) / 2
+        return self._per_column("mean", self.means_) | rows, n_parameters
+
+    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        X, factors = rng.standard_normal((len(y), len(self._features))), self.params_.cholesky
+        for k, mean in enumerate(self.means_):
+            X[y == k] = mean + X[y == k] @ (factors if factors.ndim == 2 else factors[k]).T
+        return X
 
 
 class _Shared(_Covariance):
     """With one covariance the scores are linear, and are worked out once."""
 
-    def _publish_scores(self, origin: np.ndarray, intercept: np.ndarray, coef: np.ndarray) -> None:
-        """From each class's score (x − origin)·coef + intercept. Two classes need only a difference."""
-        if len(coef) == 2:
+    def _publish(self, problem: Problem) -> None:
+        super()._publish(problem)
+        rule: Any = problem.model.discriminant
+        origin, intercept, coef = rule.prepare(self.params_)
+        if len(coef) == 2:  # Two classes need only a difference.
             coef = np.diff(coef, axis=0)
         self._scores_ = origin, intercept, coef
         self.coef_ = coef
@@ -68,7 +80,7 @@ class _Shared(_Covariance):
         return LINEAR, self._scores_
 
 
-class GDA(_Shared):
+class GDA(_Shared, _Gaussian):
     """Gaussian discriminant analysis with one shared covariance, also known as LDA.
 
     Args:
@@ -86,27 +98,8 @@ class GDA(_Shared):
     def _model(self) -> Model:
         return gda.model
 
-    def _publish(self, problem: Problem) -> None:
-        super()._publish(problem)
-        self.covariance_ = self.params_.cholesky @ self.params_.cholesky.T
-        origin = self.priors_ @ self.means_
-        scores = jax.device_get(_posterior(self.params_, origin))
-        self._publish_scores(origin, scores.intercept, scores.coef.T)
 
-    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
-        return self._gaussian_rows(self.params_.cholesky)
-
-    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return (
-            self.means_[y]
-            + rng.standard_normal((len(y), len(self._features))) @ self.params_.cholesky.T
-        )
-
-
-_posterior = jax.jit(gda.posterior)
-
-
-class QDA(_Covariance):
+class QDA(_Gaussian):
     """Quadratic discriminant analysis: a Gaussian with its own covariance for each class.
 
     The arguments are those of `GDA`, with `ddof=1` dividing by nₖ − 1.
@@ -122,24 +115,13 @@ class QDA(_Covariance):
 
     def _publish(self, problem: Problem) -> None:
         super()._publish(problem)
-        self.covariance_ = self.params_.cholesky @ self.params_.cholesky.mT
-        self._scores_ = tuple(jax.device_get(_whitened(self.params_)))
+        self._scores_ = qda.whitened(self.params_)
 
     def _predictor(self) -> tuple[Model, Any]:
-        return _QUADRATIC, qda.Whitened(*self._scores_)
-
-    def _describe(self) -> tuple[dict[str, np.ndarray], float]:
-        return self._gaussian_rows(self.params_.cholesky)
-
-    def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        X = rng.standard_normal((len(y), len(self._features)))
-        for k, (mean, cholesky) in enumerate(zip(self.means_, self.params_.cholesky, strict=True)):
-            X[y == k] = mean + X[y == k] @ cholesky.T
-        return X
+        return _WHITENED, self._scores_
 
 
-_whitened = jax.jit(qda.whitened)
-_QUADRATIC = replace(qda.model, discriminant=qda.scores)
+_WHITENED = replace(qda.model, discriminant=Discriminant(qda.scores))
 
 
 class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
@@ -179,21 +161,12 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
         super()._publish(problem)
         params = self.params_
         most = min(len(self.classes_) - 1, max(len(self._features) - len(self.left_out_), 1))
-        kept = (
-            most
-            if self.n_components is None
-            else validation.whole("n_components", self.n_components, 1)
-        )
-        if kept > most:
-            raise InputError(
-                f"n_components is {kept}, but these classes and columns give at most {most}."
-            )
+        kept = most if self.n_components is None else self.n_components
+        if validation.whole("n_components", kept, 1) > most:
+            limit = f"these classes and columns give at most {most}"
+            raise InputError(option("n_components") + f" is {kept}, but {limit}.")
         self.scalings_ = params.scalings[:, :kept]
         self.explained_variance_ratio_ = params.ratios[:kept] / (params.ratios.sum() or np.inf)
-        centroids = (params.means - params.center) @ params.scalings
-        with np.errstate(divide="ignore"):
-            intercept = np.log(params.priors) - (centroids**2).sum(1) / 2
-        self._publish_scores(params.center, intercept, centroids @ params.scalings.T)
 
     @property
     def _n_features_out(self) -> int:
@@ -216,5 +189,6 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
         return self._per_column("mean", self.means_) | along, np.nan
 
 
+@portable(fuse=True)
 def _project(block: Rows, params: fisher.Params) -> Array:
     return fisher.project(params, block.X)

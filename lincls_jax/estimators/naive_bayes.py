@@ -1,22 +1,19 @@
 """Naive Bayes for numeric columns: Gaussian, Bernoulli and multinomial."""
 
-import operator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
 from lincls_jax.data.arrays import refuse_cells, require_finite, some
-from lincls_jax.data.matrices import Matrix, is_sparse, positive, stored
-from lincls_jax.errors import listing
+from lincls_jax.data.matrices import Matrix, stored
+from lincls_jax.errors import listing, option
 from lincls_jax.estimators import validation
 from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
-from lincls_jax.fitting.predict import Output, class_scores
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
-from lincls_jax.rows.moments import is_rounding
+from lincls_jax.rows.moments import Moments, is_rounding
 
 
 class GaussianNB(ClosedFormClassifier):
@@ -57,9 +54,7 @@ class GaussianNB(ClosedFormClassifier):
     def _publish(self, problem: Problem) -> None:
         _, self.means_, self.variances_ = self.params_
         data = self._statistics_
-        flat = zero_variances(data.scatter, data.counts[:, None], data.means) & (
-            self.variances_ > 0
-        )
+        flat = zero_variances(data) & (self.variances_ > 0)
         if self.shared_variance:
             flat &= flat[data.counts > 0].all(0)
         warn_of_zero_variances(flat, problem.features, problem.classes)
@@ -73,8 +68,9 @@ class GaussianNB(ClosedFormClassifier):
         return rng.normal(self.means_[y], self.variances_[y] ** 0.5)
 
 
-def zero_variances(scatter: np.ndarray, counts: np.ndarray, means: np.ndarray) -> np.ndarray:
-    return (counts > 0) & is_rounding(scatter / np.where(counts > 0, counts, 1), means)
+def zero_variances(data: Moments) -> np.ndarray:
+    counts = data.counts[..., None]
+    return (counts > 0) & is_rounding(data.scatter / np.where(counts > 0, counts, 1), data.means)
 
 
 def warn_of_zero_variances(flat: np.ndarray, features: Any, classes: Any) -> None:
@@ -91,7 +87,9 @@ def warn_of_zero_variances(flat: np.ndarray, features: Any, classes: Any) -> Non
 class Smoothed(ClosedFormClassifier):
     """A model of counts, with `alpha` added to each."""
 
-    _advice_if_impossible = "Each class has never seen one of its features. Set alpha > 0."
+    _advice_if_impossible = (
+        "Each class has never seen one of its features. Set " + option("alpha", above=0) + "."
+    )
 
     def __init__(self, alpha: float = 1.0, *, priors: Any = None) -> None:
         self.alpha, self.priors = alpha, priors
@@ -104,45 +102,11 @@ class Smoothed(ClosedFormClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = (
-            True  # On continuous blobs, which these models are not for.
-        )
+        tags.classifier_tags.poor_score = True  # On continuous blobs, which they are not for.
         return tags
 
 
-class _OfWords(Smoothed):
-    """A model whose log-likelihood is linear in the counts, and so suits sparse ones."""
-
-    _takes_sparse = True
-
-    def _sparse_scores(self, X: Any) -> np.ndarray:
-        """log p(x | y) for each row and class."""
-        raise NotImplementedError
-
-    def _scores(self, X: Matrix, output: Output, finite: bool) -> np.ndarray:
-        if not is_sparse(X):
-            return super()._scores(X, output, finite)
-        require_finite(X, self._features)
-        with np.errstate(divide="ignore"):
-            offsets = np.log(self.priors_)
-        return class_scores(_GIVEN, offsets, self._sparse_scores(X), len(self.classes_), output)
-
-
-_GIVEN = replace(multinomial_nb.model, discriminant=operator.add)  # x holds the scores.
-
-
-def _log_products(X: Any, present: np.ndarray, absent: np.ndarray) -> np.ndarray:
-    """log Π presentˣ absent¹⁻ˣ for each row and class, at the cost of X's non-zeros."""
-
-    def linear(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return X @ (a - b).T + b.sum(1)
-
-    zeros = [1.0 * (p == 0) for p in (present, absent)]
-    scores = linear(np.log(present + zeros[0]), np.log(absent + zeros[1]))
-    return np.where(linear(*zeros) > 0, -np.inf, scores) if any(map(np.any, zeros)) else scores
-
-
-class BernoulliNB(_OfWords):
+class BernoulliNB(Smoothed):
     """Each feature is present (x > 0) or absent, independently within a class.
 
     Args:
@@ -154,12 +118,10 @@ class BernoulliNB(_OfWords):
     """
 
     _title = "Bernoulli naive Bayes"
+    _takes_sparse = True
 
     def _model(self) -> Model:
         return bernoulli_nb.model
-
-    def _sparse_scores(self, X: Any) -> np.ndarray:
-        return _log_products(positive(X), self.probabilities_, 1 - self.probabilities_)
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._per_column("p of", self.probabilities_), self.probabilities_.size
@@ -168,7 +130,7 @@ class BernoulliNB(_OfWords):
         return rng.binomial(1, self.probabilities_[y])
 
 
-class MultinomialNB(_OfWords):
+class MultinomialNB(Smoothed):
     """Each row counts words that were drawn independently from its class's distribution.
 
     The arguments are those of `BernoulliNB`. `sample` draws a row's number of words from a Poisson
@@ -179,6 +141,7 @@ class MultinomialNB(_OfWords):
     """
 
     _title = "Multinomial naive Bayes"
+    _takes_sparse = True
 
     def _model(self) -> Model:
         return multinomial_nb.model
@@ -194,13 +157,9 @@ class MultinomialNB(_OfWords):
             )
         return table
 
-    def _sparse_scores(self, X: Any) -> np.ndarray:
-        return _log_products(X, self.probabilities_, np.ones((len(self.classes_), 1)))
-
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
-        return self._per_column("p of", self.probabilities_), self.probabilities_.size - len(
-            self.classes_
-        )
+        table = self.probabilities_
+        return self._per_column("p of", table), table.size - len(table)
 
     def _draw(self, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         lengths = rng.poisson(self._statistics_.events.sum(1)[y] / self.class_count_[y])

@@ -1,15 +1,17 @@
 """Predictions, and how good they are."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Params
+from lincls_jax.backend.arrays import dot, is_jax, namespace
 from lincls_jax.data.matrices import Matrix
 from lincls_jax.models import Model
+from lincls_jax.models.model import Discriminant
 from lincls_jax.models.primitives import log_normalize, normalize
 from lincls_jax.rows import Linear, Rows, linear
 from lincls_jax.rows.block import portable
@@ -30,24 +32,40 @@ def class_scores(
     """For each row: every class's score, log-probability or probability, or the best class.
 
     A row that no class can explain gets NaN probabilities, and the class −1. With `finite`, so does
-    one with a cell that is not finite, which saves the caller a pass over X. Only a linear score takes
-    a sparse X.
+    one with a cell that is not finite, which saves the caller a pass over X. X may be sparse.
     """
-    task = (_OfScore if model.is_linear else _OfRow)(model, n_classes, output, finite)
-    return place(X).map(task, params, width=4 * n_classes)
+    kind = _OfScore if model.is_linear else _OfRow
+    with np.errstate(all="ignore"):
+        if isinstance(model.discriminant, Discriminant):
+            kind, params = _OfBlock, model.discriminant.prepare(jax.tree.map(np.asarray, params))
+        return place(X).map(kind(model, n_classes, output, finite), params, width=4 * n_classes)
 
 
 def best_class(model: Model, scores: Array) -> Array:
     """A linear score of 0 predicts the later class, as in the notes. Other ties go to the earlier."""
-    top, classes = scores.max(axis=1, keepdims=True), jnp.arange(scores.shape[1])[None]
-    if model.is_linear:
-        best = jnp.where(scores == top, classes, -1).max(1)
-    else:
-        best = jnp.where(scores == top, classes, scores.shape[1]).min(1)
-    return jnp.where(jnp.isfinite(top[:, 0]), best, -1)
+    return jax.vmap(_FromScores("class", model.is_linear), (None, 0))(None, scores)
 
 
-@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _FromScores:
+    """A row's output, from its scores. It holds no model, so all share its compiled code."""
+
+    output: Output
+    later_wins: bool
+
+    def __call__(self, _: None, scores: Array) -> Array:
+        if self.output == "scores":
+            return scores
+        if self.output != "class":
+            return normalize(scores) if self.output == "proba" else log_normalize(scores)
+        top, classes = scores.max(), jnp.arange(len(scores))
+        if self.later_wins:
+            best = jnp.where(scores == top, classes, -1).max()
+        else:
+            best = jnp.where(scores == top, classes, len(scores)).min()
+        return jnp.where(jnp.isfinite(top), best, -1)
+
+
 @dataclass(frozen=True)
 class _OfRow:
     """The prediction of any model, compiled for this number of columns."""
@@ -58,18 +76,28 @@ class _OfRow:
     finite: bool
 
     def __call__(self, block: Rows, params: Params) -> Array:
-        scores = self.model.class_scores(params, block.X, self.n_classes)
-        if self.finite:
-            sums = block.X @ jnp.full(block.X.shape[1], 2.0**-40)
-            scores = jnp.where(jnp.isfinite(sums)[:, None], scores, jnp.nan)
-        return jax.vmap(self.from_scores)(scores)
+        xp, scores = namespace(block.X), self.scores(params, block.X)
+        if self.finite:  # The factor keeps a sum of finite cells from overflowing.
+            sums = dot(block.X, xp.full(block.X.shape[1], 2.0**-40))
+            scores += xp.where(xp.isfinite(sums), 0, np.nan)[:, None]
+        if self.output == "scores":
+            return scores
+        return per_row(_FromScores(self.output, False), None, scores, size=self.n_classes // 2)
 
-    def from_scores(self, scores: Array) -> Array:
-        if self.output == "class":
-            return best_class(self.model, scores[None])[0]
-        return {"scores": jnp.asarray, "proba": normalize, "log_proba": log_normalize}[self.output](
-            scores
-        )  # type: ignore[operator]
+    def scores(self, params: Params, X: Array) -> Array:
+        return self.model.class_scores(params, X, self.n_classes)
+
+
+class _OfBlock(_OfRow):
+    """That of a `Discriminant`, from its prepared parameters. It is as `portable` as its scores."""
+
+    portable = True
+    products = property(lambda self: self.model.discriminant.scores.products)
+    fuse = property(lambda self: self.model.discriminant.scores.fuse)
+
+    def scores(self, params: Params, X: Array) -> Array:
+        rule: Any = self.model.discriminant
+        return (jax.vmap(rule.scores, (None, 0)) if is_jax(X) else rule.scores)(params, X)
 
 
 @jax.tree_util.register_static
@@ -78,18 +106,16 @@ class _OfScore(_OfRow):
     """That of a linear score, of which only the function of z is compiled."""
 
     def __call__(self, block: Rows, params: Linear) -> Array:
-        with np.errstate(invalid="ignore", over="ignore"):
-            z = linear.score(params, block.X)
-        found = per_row(_of_score, (self, params.extra), z, size=self.n_classes // 2)
-        return found if self.output != "class" else found.astype(int)
+        z = linear.score(params, block.X)
+        return per_row(_of_score, (self, params.extra), z, size=self.n_classes // 2)
 
 
 def _of_score(given: tuple[_OfScore, Params], z: Array) -> Array:
-    """The model's scores for a row whose only feature is z itself."""
+    """The model's output for a row whose only feature is z itself."""
     task, extra = given
     params = Linear(None, jnp.eye(z.size).reshape(z.size, *z.shape), extra)
-    scores = task.model.class_scores(params, z.reshape(1, -1), task.n_classes)[0]
-    return task.from_scores(jnp.where(jnp.isfinite(z).all(), scores, jnp.nan))
+    scores = jnp.where(jnp.isfinite(z).all(), task.scores(params, z.reshape(1, -1))[0], jnp.nan)
+    return _FromScores(task.output, True)(None, scores)
 
 
 def evaluate(model: Model, params: Params, rows: Rows, n_classes: int) -> dict[str, Array]:

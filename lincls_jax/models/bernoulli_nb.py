@@ -6,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.backend.arrays import add
-from lincls_jax.models import constraints
-from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.backend.arrays import add, namespace
+from lincls_jax.data.matrices import is_sparse, positive
+from lincls_jax.models import constraints, multinomial_nb
+from lincls_jax.models.model import ClosedForm, Discriminant, Model
 from lincls_jax.models.primitives import log_power, ratio_or
+from lincls_jax.rows.block import portable
 from lincls_jax.rows.counts import Counts, presence_counts
 
 
@@ -25,6 +27,15 @@ def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
     return jnp.log(params.priors[y]) + log_power(present, theta) + log_power(absent, 1 - theta)
 
 
+def prepare(params: Any) -> Any:
+    return multinomial_nb.prepare(params, absent=1 - params.probabilities)
+
+
+@portable(products=True, fuse=True)
+def scores(prepared: Any, x: Any) -> Array:
+    return multinomial_nb.scores(prepared, positive(x) if is_sparse(x) else 1.0 * (x > 0))
+
+
 def init(n_features: int, n_classes: int) -> Params:
     return Params(np.zeros(n_classes - 1), np.zeros((n_classes, n_features)))
 
@@ -35,15 +46,16 @@ def constrain(free: Params) -> Params:
 
 def estimate(data: Counts, alpha: Scalar = 1.0) -> Params:
     """θ̂ₖⱼ = (nₖⱼ + α) / (nₖ + 2α)."""
-    present, absent = jnp.hsplit(data.events + alpha, 2)
+    xp = namespace(data, alpha)
+    present, absent = xp.hsplit(data.events + alpha, 2)
     # An absence of tiny weight must stay possible, although θ would round to 1.
-    most = 1 - (absent > 0) * jnp.finfo(absent.dtype).epsneg
-    theta = jnp.minimum(ratio_or(present, present + absent, 0.5), most)
+    most = 1 - (absent > 0) * xp.finfo(absent.dtype).epsneg
+    theta = xp.minimum(ratio_or(present, present + absent, 0.5), most)
     return Params(data.classes / data.classes.sum(), theta)
 
 
 def summed(params: Params, data: Counts) -> Scalar:
-    both = jnp.hstack([params.probabilities, 1 - params.probabilities])
+    both = namespace(params).hstack([params.probabilities, 1 - params.probabilities])
     return log_power(data.classes, params.priors) + log_power(data.events.ravel(), both.ravel())
 
 
@@ -52,5 +64,6 @@ model = Model(
     init,
     constrain,
     kind="joint",
+    discriminant=Discriminant(scores, prepare),
     closed_form=ClosedForm(presence_counts, add, estimate, summed),
 )

@@ -4,29 +4,48 @@ x holds category numbers from 0. A negative one is missing or unseen, and its fe
 The columns' categories lie end to end in one table, so their numbers need not be equal.
 """
 
-from functools import cache, partial
+from functools import lru_cache, partial
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.backend.arrays import add
+from lincls_jax.backend.arrays import add, bincount, each_class, namespace
 from lincls_jax.models import constraints
-from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.models.model import ClosedForm, Discriminant, Model
 from lincls_jax.models.multinomial_nb import Params, summed
 from lincls_jax.models.primitives import ratio_or
 from lincls_jax.rows import Summable
-from lincls_jax.rows.counts import Counts, code_counts
+from lincls_jax.rows.block import portable
+from lincls_jax.rows.counts import Coded, Counts
 
 Sizes = tuple[int, ...]  # The number of categories in each column.
 
 
 def log_likelihood(sizes: Sizes, params: Params, x: Array, y: Scalar) -> Scalar:
     """log p(x, y)."""
-    cells = jnp.maximum(x, 0).astype(int) + _offsets(sizes)
-    terms = jnp.where(x >= 0, jnp.log(params.probabilities)[y, cells], 0)
-    return jnp.log(params.priors[y]) + terms.sum()
+    log_priors, table, starts = prepare(sizes, params)
+    return log_priors[y] + table[y, _cells(table, starts, x)].sum()
+
+
+def prepare(sizes: Sizes, params: Any) -> tuple[Array, Array, Any]:
+    """log π; log θ, with a last column of zeros for what is skipped; and where each feature starts."""
+    xp = namespace(params)
+    table = xp.pad(xp.log(params.probabilities), [(0, 0), (0, 1)])
+    return xp.log(params.priors), table, offsets(sizes)
+
+
+def _cells(table: Array, starts: Array, x: Array) -> Array:
+    xp, last = namespace(table, x), table.shape[1] - 1
+    return xp.where(x >= 0, xp.minimum(x.astype(int) + starts, last - 1), last)
+
+
+@portable()
+def scores(prepared: tuple[Array, Array, Any], x: Array) -> Array:
+    log_priors, table, starts = prepared
+    cells = _cells(table, starts, x)
+    return log_priors + each_class(lambda cells, own: own[cells].sum(-1), cells, table)
 
 
 def init(sizes: Sizes, n_features: int, n_classes: int) -> Params:
@@ -34,29 +53,31 @@ def init(sizes: Sizes, n_features: int, n_classes: int) -> Params:
 
 
 def constrain(sizes: Sizes, free: Params) -> Params:
-    columns = jnp.split(free.probabilities, _offsets(sizes)[1:] - np.arange(1, len(sizes)), axis=1)
+    columns = jnp.split(free.probabilities, offsets(sizes)[1:] - np.arange(1, len(sizes)), axis=1)
     tables = jnp.hstack([constraints.simplex(column) for column in columns])
     return Params(constraints.simplex(free.priors), tables)
 
 
 def statistics(sizes: Sizes, rows: Summable, n_classes: int) -> Counts:
-    return code_counts(rows, n_classes, sum(sizes), _offsets(sizes))
+    return rows.reduce(Coded(n_classes, sum(sizes)), offsets(sizes), width=n_classes)
 
 
 def estimate(sizes: Sizes, data: Counts, alpha: Scalar = 1.0) -> Params:
     """θ̂ₖⱼ꜀ ∝ (the count of category c of feature j in class k) + α."""
     smoothed = data.events + alpha
-    column = np.repeat(np.arange(len(sizes)), sizes)
-    totals = jax.ops.segment_sum(smoothed.T, column, len(sizes))[column].T
-    uniform = jnp.asarray(1 / np.repeat(sizes, sizes)[None], smoothed.dtype)
+    # Each class has a distribution for each feature. These are their numbers, cell by cell.
+    column, n_classes = np.repeat(np.arange(len(sizes)), sizes), len(smoothed)
+    groups = np.arange(n_classes)[:, None] * len(sizes) + column
+    totals = bincount(groups, smoothed, n_classes * len(sizes))[groups]
+    uniform = (1 / np.repeat(sizes, sizes)[None]).astype(smoothed.dtype)
     return Params(data.classes / data.classes.sum(), ratio_or(smoothed, totals, uniform))
 
 
-def _offsets(sizes: Sizes) -> np.ndarray:
+def offsets(sizes: Sizes) -> np.ndarray:
     return np.cumsum((0, *sizes))[:-1]
 
 
-@cache
+@lru_cache(maxsize=256)
 def model(sizes: Sizes) -> Model:
     """The model for columns with these numbers of categories."""
     return Model(
@@ -64,5 +85,6 @@ def model(sizes: Sizes) -> Model:
         partial(init, sizes),
         partial(constrain, sizes),
         kind="joint",
+        discriminant=Discriminant(scores, partial(prepare, sizes)),
         closed_form=ClosedForm(partial(statistics, sizes), add, partial(estimate, sizes), summed),
     )

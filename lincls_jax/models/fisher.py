@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, NoReturn
 import jax.numpy as jnp
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import dot, namespace
 from lincls_jax.errors import InputError
 from lincls_jax.models import gaussian, gda
-from lincls_jax.models.model import ClosedForm, Model
-from lincls_jax.rows import dot
-from lincls_jax.rows.moments import Moments, merge
+from lincls_jax.models.model import Discriminant, Model
+from lincls_jax.models.primitives import log_power
+from lincls_jax.rows.moments import Moments
 
 
 class Params(NamedTuple):
@@ -25,7 +26,7 @@ class Params(NamedTuple):
 
 
 def project(params: Params, x: Array) -> Array:
-    return dot(x - jnp.broadcast_to(params.center, x.shape), params.scalings)
+    return dot(x - namespace(params, x).broadcast_to(params.center, x.shape), params.scalings)
 
 
 def closeness(params: Params, x: Array, y: Scalar) -> Scalar:
@@ -34,9 +35,10 @@ def closeness(params: Params, x: Array, y: Scalar) -> Scalar:
     return jnp.log(params.priors[y]) - gap @ gap / 2
 
 
-def discriminant(params: Params, x: Array) -> Array:
+def linear_rule(params: Params) -> gaussian.LinearRule:
     centroids = project(params, params.means)
-    return jnp.log(params.priors) + centroids @ project(params, x) - (centroids**2).sum(1) / 2
+    intercept = namespace(params).log(params.priors) - (centroids**2).sum(1) / 2
+    return params.center, intercept, dot(centroids, params.scalings.T)
 
 
 def ratio(scalings: Array, data: Moments) -> Scalar:
@@ -53,12 +55,12 @@ def estimate(
 ) -> Params:
     """The leading eigenvectors of Σ⁻¹S_b, from an SVD: squaring would lose the minor ones."""
     priors, means, cholesky = gda.estimate(data, ddof, shrinkage, kept)
-    inverse = gaussian.whitener(cholesky)
-    between = dot(data.between, inverse.T) / jnp.sqrt(data.counts.sum())
-    contrasts, spreads, axes = jnp.linalg.svd(between, full_matrices=False)
+    xp, inverse = namespace(cholesky), gaussian.whitener(cholesky)
+    between = dot(data.between, inverse.T) / xp.sqrt(data.counts.sum())
+    contrasts, spreads, axes = xp.linalg.svd(between, full_matrices=False)
     # Each axis points towards the class that stands out most on it; for two, the later class.
-    leader = jnp.argmax(abs(contrasts), axis=0) if len(priors) > 2 else jnp.ones(len(spreads), int)
-    signs = jnp.where(contrasts[leader, jnp.arange(len(spreads))] < 0, -1, 1)
+    leader = xp.argmax(abs(contrasts), axis=0) if len(priors) > 2 else xp.ones(len(spreads), int)
+    signs = xp.where(contrasts[leader, xp.arange(len(spreads))] < 0, -1, 1)
     scalings = dot(signs[:, None] * axes, inverse).T
     most = len(priors) - 1
     return Params(priors, means, data.center, scalings[:, :most], spreads[:most] ** 2)
@@ -66,7 +68,7 @@ def estimate(
 
 def summed(params: Params, data: Moments) -> Scalar:
     distances = (dot(data.scatter[0], params.scalings) ** 2).sum()
-    return gaussian.summed_log_prior(params.priors, data.counts) - distances / 2
+    return log_power(data.counts, params.priors) - distances / 2
 
 
 def init(n_features: int, n_classes: int) -> NoReturn:
@@ -80,6 +82,6 @@ model = Model(
     closeness,
     init,
     kind="criterion",
-    discriminant=discriminant,
-    closed_form=ClosedForm(statistics, merge, estimate, summed),
+    discriminant=Discriminant(gaussian.linear_scores, linear_rule),
+    closed_form=gaussian.closed_form(statistics, estimate, summed),
 )

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import dot, namespace
 from lincls_jax.models import constraints, gaussian
-from lincls_jax.models.model import ClosedForm, Model
-from lincls_jax.rows import Linear, Summable, dot
-from lincls_jax.rows.moments import Moments, merge, moments
+from lincls_jax.models.model import Discriminant, Model
+from lincls_jax.models.primitives import log_power
+from lincls_jax.rows import Linear, Summable
+from lincls_jax.rows.moments import Moments, moments
 
 
 class Params(NamedTuple):
@@ -25,16 +27,15 @@ def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
 
 def posterior(params: Params, origin: Array) -> Linear:
     """The K scores, linear in x − origin, whose softmax is p(y | x). xᵀΣ⁻¹x cancels."""
-    inverse = gaussian.whitener(params.cholesky)
+    xp, inverse = namespace(params), gaussian.whitener(params.cholesky)
     white = dot(inverse, (params.means - origin[None]).T)
-    return Linear(jnp.log(params.priors) - (white**2).sum(0) / 2, dot(inverse.T, white))
+    return Linear(xp.log(params.priors) - (white**2).sum(0) / 2, dot(inverse.T, white))
 
 
-def discriminant(params: Params, x: Array) -> Array:
-    # Measuring from the middle of the data keeps large offsets out of the products.
+def linear_rule(params: Params) -> gaussian.LinearRule:
     origin = dot(params.priors, params.means)
     scores = posterior(params, origin)
-    return dot(x - origin, scores.coef) + scores.intercept
+    return origin, scores.intercept, scores.coef.T
 
 
 def init(n_features: int, n_classes: int) -> Params:
@@ -62,7 +63,7 @@ def estimate(
 
 def summed(params: Params, data: Moments) -> Scalar:
     densities = gaussian.summed_log_density(params.cholesky, data.scatter[0], data.counts.sum())
-    return gaussian.summed_log_prior(params.priors, data.counts) + densities
+    return log_power(data.counts, params.priors) + densities
 
 
 model = Model(
@@ -70,6 +71,6 @@ model = Model(
     init,
     constrain,
     kind="joint",
-    discriminant=discriminant,
-    closed_form=ClosedForm(statistics, merge, estimate, summed),
+    discriminant=Discriminant(gaussian.linear_scores, linear_rule),
+    closed_form=gaussian.closed_form(statistics, estimate, summed),
 )

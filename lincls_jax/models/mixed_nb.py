@@ -6,20 +6,20 @@ class the features are independent, so that just leaves its term out.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn
 
-import jax
-import jax.numpy as jnp
-
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.backend.arrays import add
+from lincls_jax.backend.arrays import add, dot, each_class, namespace
 from lincls_jax.errors import InputError
-from lincls_jax.models import bernoulli_nb, categorical_nb, gaussian_nb, multinomial_nb
-from lincls_jax.models.model import ClosedForm, Model
-from lincls_jax.models.primitives import log_power
+from lincls_jax.models import bernoulli_nb, categorical_nb, gaussian_nb
+from lincls_jax.models.categorical_nb import Sizes
+from lincls_jax.models.model import ClosedForm, Discriminant, Model
+from lincls_jax.models.primitives import log_power, ratio_or
 from lincls_jax.rows import Rows, Summable
-from lincls_jax.rows.counts import Counts, presence_counts
+from lincls_jax.rows.block import portable
+from lincls_jax.rows.counts import Coded, Counts, Presence, membership
 from lincls_jax.rows.moments import Moments, merge
 
 
@@ -38,85 +38,108 @@ class Statistics(NamedTuple):
     categorical: Counts
 
 
-@dataclass(frozen=True)
-class _Mixed:
-    sizes: categorical_nb.Sizes
-
-    def log_likelihood(self, params: Params, x: Array, y: Scalar) -> Scalar:
-        """log p(observed cells, y)."""
-        numbers, codes = jnp.split(x, [len(params.binary)])
-        seen, sure = ~jnp.isnan(numbers), jnp.ones_like(params.priors)
-        normal = gaussian_nb.Params(params.priors, params.means, params.variances * seen[None])
-        flags = bernoulli_nb.Params(sure, params.presence)
-        table = multinomial_nb.Params(sure, params.probabilities)
-        return (
-            gaussian_nb.log_likelihood(normal, jnp.where(seen, numbers, 0), y)
-            + bernoulli_nb.log_likelihood(flags, jnp.where(params.binary, numbers, jnp.nan), y)
-            + categorical_nb.log_likelihood(self.sizes, table, codes, y)
-        )
-
-    def statistics(self, rows: Summable, n_classes: int) -> Statistics:
-        return rows.reduce(_Block(self.sizes, n_classes), combine=_merge)
-
-    def estimate(
-        self, data: Statistics, binary: Array, alpha: Scalar = 1.0, ddof: Scalar = 0
-    ) -> Params:
-        """Each column's own closed form, from the rows in which it is present."""
-        normal = jax.vmap(gaussian_nb.estimate, (0, None))(data.gaussian, ddof)
-        means, variances = (jnp.nan_to_num(a[..., 0].T) for a in normal[1:])
-        priors, presence = bernoulli_nb.estimate(data.bernoulli, alpha)
-        table = categorical_nb.estimate(self.sizes, data.categorical, alpha).probabilities
-        # Smoothing would turn a constant flag into evidence for the commoner class.
-        varies = (data.bernoulli.events.sum(0).reshape(2, -1) > 0).all(0)
-        return Params(priors, binary & varies, means, variances * ~binary[None], presence, table)
+def log_likelihood(sizes: Sizes, params: Params, x: Array, y: Scalar) -> Scalar:
+    """log p(observed cells, y)."""
+    return scores(prepare(sizes, params), x)[y]
 
 
+def prepare(sizes: Sizes, params: Params) -> tuple[Any, ...]:
+    return params, *gaussian_nb.terms(params.variances), categorical_nb.prepare(sizes, params)
+
+
+@portable()
+def scores(prepared: tuple[Any, ...], x: Array) -> Array:
+    params, precision, log_normalizer, categories = prepared
+    xp, theta = namespace(params, x), params.presence.T
+    numbers, codes = xp.split(x, [len(params.binary)], axis=-1)
+    seen = ~xp.isnan(numbers)
+
+    def distance(numbers: Array, mean: Array, precision: Array) -> Array:
+        return gaussian_nb.distance(xp.where(seen, numbers, mean), mean, precision)
+
+    return (
+        categorical_nb.scores(categories, codes)
+        - each_class(distance, numbers, params.means, precision) / 2
+        - dot(1.0 * seen, log_normalizer.T)
+        + log_power(1.0 * (params.binary & (numbers > 0)), theta)
+        + log_power(1.0 * (params.binary & (numbers <= 0)), 1 - theta)
+    )
+
+
+def statistics(sizes: Sizes, rows: Summable, n_classes: int) -> Statistics:
+    return rows.reduce(_Block(sizes, n_classes), combine=_merge, width=n_classes)
+
+
+@portable()
 @dataclass(frozen=True)
 class _Block:
-    sizes: categorical_nb.Sizes
+    sizes: Sizes
     n_classes: int
 
     def __call__(self, block: Rows) -> Statistics:
-        def of_column(x: Array) -> Moments:
-            seen = ~jnp.isnan(x)
-            rows = replace(block, X=jnp.where(seen, x, 0)[:, None], weight=block.weight * seen)
-            return gaussian_nb.statistics(rows, self.n_classes)
-
-        numbers, codes = jnp.split(block.X, [block.X.shape[1] - len(self.sizes)], axis=1)
-        return Statistics(
-            jax.vmap(of_column, 1)(numbers),
-            presence_counts(replace(block, X=numbers), self.n_classes),
-            categorical_nb.statistics(self.sizes, replace(block, X=codes), self.n_classes),
+        n_numbers = block.X.shape[1] - len(self.sizes)
+        numbers, codes = (
+            replace(block, X=X) for X in namespace(block).hsplit(block.X, [n_numbers])
         )
+        return Statistics(
+            _observed_moments(numbers, self.n_classes),
+            Presence(self.n_classes)(numbers),
+            Coded(self.n_classes, sum(self.sizes))(codes, categorical_nb.offsets(self.sizes)),
+        )
+
+
+def _observed_moments(block: Rows, n_classes: int) -> Moments:
+    """The corrected two-pass algorithm: its second pass removes the rounding of the first mean."""
+    xp, member = namespace(block), membership(block, n_classes)
+    seen = ~xp.isnan(block.X)
+    counts, means, deviations = dot(member, 1.0 * seen), 0, xp.where(seen, block.X, 0)
+    for _ in range(2):
+        shift = ratio_or(dot(member, deviations), counts, 0)
+        means, deviations = means + shift, (deviations - shift[block.y]) * seen
+    return Moments(
+        counts.T, means.T[..., None], dot(member, deviations**2).T[..., None], "diagonal"
+    )  # type: ignore[attr-defined]
 
 
 def _merge(a: Statistics, b: Statistics) -> Statistics:
-    return Statistics(jax.vmap(merge)(a.gaussian, b.gaussian), *add(a[1:], b[1:]))
+    return Statistics(merge(a.gaussian, b.gaussian), *add(a[1:], b[1:]))
 
 
-def _summed(params: Params, data: Statistics) -> Scalar:
-    sure = jnp.ones_like(params.priors)
+def estimate(
+    sizes: Sizes, data: Statistics, binary: Array, alpha: Scalar = 1.0, ddof: Scalar = 0
+) -> Params:
+    """Each column's own closed form, from the rows in which it is present."""
+    normal = gaussian_nb.estimate(data.gaussian, ddof)
+    means, variances = (namespace(normal).nan_to_num(a[..., 0].T) for a in normal[1:])
+    priors, presence = bernoulli_nb.estimate(data.bernoulli, alpha)
+    table = categorical_nb.estimate(sizes, data.categorical, alpha).probabilities
+    # Smoothing would turn a constant flag into evidence for the commoner class.
+    varies = (data.bernoulli.events.sum(0).reshape(2, -1) > 0).all(0)
+    return Params(priors, binary & varies, means, variances * ~binary[None], presence, table)
 
-    def of_column(means: Array, variances: Array, column: Moments) -> Scalar:
-        return gaussian_nb.summed(
-            gaussian_nb.Params(sure, means[:, None], variances[:, None]), column
-        )
 
-    flags = data.bernoulli._replace(events=data.bernoulli.events * jnp.tile(params.binary, 2)[None])
+def summed(params: Params, data: Statistics) -> Scalar:
+    events = data.bernoulli.events * namespace(params).tile(params.binary, 2)[None]
+    flags = bernoulli_nb.Params(params.priors, params.presence)
     return (
-        jax.vmap(of_column, (1, 1, 0))(params.means, params.variances, data.gaussian).sum()
-        + bernoulli_nb.summed(bernoulli_nb.Params(params.priors, params.presence), flags)
+        gaussian_nb.summed_densities(params.variances.T[..., None], data.gaussian)
+        + bernoulli_nb.summed(flags, data.bernoulli._replace(events=events))
         + log_power(data.categorical.events.ravel(), params.probabilities.ravel())
     )
 
 
-def _init(n_features: int, n_classes: int) -> NoReturn:
+def init(n_features: int, n_classes: int) -> NoReturn:
     raise InputError("Naive Bayes over mixed columns is fitted only by its closed form.")
 
 
-@cache
-def model(sizes: categorical_nb.Sizes) -> Model:
+@lru_cache(maxsize=256)
+def model(sizes: Sizes) -> Model:
     """The model whose last columns have these numbers of categories."""
-    mixed = _Mixed(sizes)
-    closed_form = ClosedForm(mixed.statistics, _merge, mixed.estimate, _summed)
-    return Model(mixed.log_likelihood, _init, kind="joint", closed_form=closed_form)
+    stages = partial(statistics, sizes), _merge, partial(estimate, sizes), summed
+    return Model(
+        partial(log_likelihood, sizes),
+        init,
+        kind="joint",
+        discriminant=Discriminant(scores, partial(prepare, sizes)),
+        closed_form=ClosedForm(*stages, attrgetter("categorical.classes"), attrgetter("gaussian")),
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -17,12 +18,31 @@ from lincls_jax.rows.linear import score
 
 
 class ClosedForm(NamedTuple):
-    """An estimator in two stages, so that the statistics of separate batches can be merged."""
+    """An estimator in two stages, so that the statistics of separate batches can be merged.
+
+    A fit calls the functions on NumPy arrays, and `Model.fit` traces them: see `arrays.namespace`.
+    """
 
     statistics: Callable[[Summable, int], Any]  # (rows, n_classes)
     merge: Callable[[Any, Any], Any]
     estimate: Callable[..., Params]  # (statistics, **options)
     log_likelihood: Callable[[Params, Any], Scalar]  # The sum over rows, from their statistics.
+    class_counts: Callable[[Any], Array] = attrgetter("classes")  # Each class's total weight.
+    moments: Callable[[Any], Any] | None = None  # The Gaussian columns', which a fit checks.
+
+
+class Discriminant(NamedTuple):
+    """A model's `discriminant` in two stages, which also run in NumPy and so compile nothing.
+
+    `prepare(params)` does the work that is the same for all rows. `scores(prepared, x)` is marked
+    `portable`: JAX gives it one row, and NumPy a block of them.
+    """
+
+    scores: Callable[[Any, Array], Array]
+    prepare: Callable[[Params], Any] = tuple
+
+    def __call__(self, params: Params, x: Array) -> Array:
+        return self.scores(self.prepare(params), x)
 
 
 @jax.tree_util.register_static

@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.backend.arrays import add
+from lincls_jax.backend.arrays import add, namespace
 from lincls_jax.models import constraints
-from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.models.model import ClosedForm, Discriminant, Model
 from lincls_jax.models.primitives import log_power, ratio_or
+from lincls_jax.rows.block import portable
 from lincls_jax.rows.counts import Counts, counts
+from lincls_jax.rows.linear import Linear, score
 
 
 class Params(NamedTuple):
@@ -25,6 +27,28 @@ class Params(NamedTuple):
 def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
     """log p(x, y)."""
     return jnp.log(params.priors[y]) + log_power(x, params.probabilities[y])
+
+
+def prepare(params: Params, absent: Any = None) -> tuple[Linear, Linear | None]:
+    """log π Π θˣ absent¹⁻ˣ is linear in x. So is the number of factors that are 0, if any can be."""
+    xp, theta = namespace(params), params.probabilities
+    absent = xp.ones_like(theta[:, :1]) if absent is None else absent
+
+    def linear(intercept: Any, if_present: Array, if_absent: Array) -> Linear:
+        # A sparse product wants the transpose as a copy.
+        return Linear(intercept + if_absent.sum(1), (if_present - if_absent).T.copy())
+
+    never, always = theta == 0, absent == 0
+    logs = linear(xp.log(params.priors), xp.log(theta + never), xp.log(absent + always))
+    if xp is np and not (never.any() or always.any()):
+        return logs, None
+    return logs, linear(0, never.astype(theta.dtype), always.astype(theta.dtype))
+
+
+@portable(products=True)
+def scores(prepared: tuple[Linear, Linear | None], x: Array) -> Array:
+    z, zeros = score(prepared[0], x), prepared[1]
+    return z if zeros is None else namespace(z).where(score(zeros, x) > 0, -np.inf, z)
 
 
 def init(n_features: int, n_classes: int) -> Params:
@@ -52,5 +76,6 @@ model = Model(
     init,
     constrain,
     kind="joint",
+    discriminant=Discriminant(scores, prepare),
     closed_form=ClosedForm(counts, add, estimate, summed),
 )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from lincls_jax.aliases import Array, Scalar
+from lincls_jax.backend.arrays import namespace
 
 
 @jax.custom_jvp
@@ -78,11 +79,12 @@ def _log1p(e: Scalar) -> Scalar:
 
 def log_power(counts: Array, probabilities: Array) -> Scalar:
     """log Π pᶜ, with 0⁰ = 1. Two dot products, so that a block of rows is two matrix products."""
-    possible = probabilities > 0
+    xp, possible = namespace(counts, probabilities), probabilities > 0
     ruled_out = counts @ (~possible).astype(counts.dtype) > 0
-    return jnp.where(ruled_out, -jnp.inf, counts @ jnp.log(jnp.where(possible, probabilities, 1)))
+    return xp.where(ruled_out, -xp.inf, counts @ xp.log(xp.where(possible, probabilities, 1)))
 
 
 def ratio_or(part: Array, whole: Array, otherwise: Scalar) -> Array:
     """part / whole, or `otherwise` where the whole is 0."""
-    return jnp.where(whole > 0, part / jnp.where(whole > 0, whole, 1), otherwise)
+    xp = namespace(part, whole)
+    return xp.where(whole > 0, part / xp.where(whole > 0, whole, 1), otherwise)

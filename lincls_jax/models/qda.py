@@ -4,15 +4,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
-from lincls_jax.backend.arrays import dot, one_by_one
+from lincls_jax.backend.arrays import dot, each_class, namespace, one_by_one
 from lincls_jax.models import constraints, gaussian, gda
-from lincls_jax.models.model import ClosedForm, Model
+from lincls_jax.models.model import Discriminant, Model
+from lincls_jax.models.primitives import log_power
 from lincls_jax.rows import Summable
-from lincls_jax.rows.moments import Moments, merge, moments
+from lincls_jax.rows.block import portable
+from lincls_jax.rows.moments import Moments, moments
 
 
 class Params(NamedTuple):
@@ -21,32 +22,26 @@ class Params(NamedTuple):
     cholesky: Any  # (classes, features, features), lower: Σₖ = LₖLₖᵀ
 
 
-class Whitened(NamedTuple):
-    """The parameters with each factor inverted, which is what scoring a row needs."""
-
-    means: Any
-    whiteners: Any
-    constants: Any  # log πₖ − ½ log det 2πΣₖ
+def whitened(params: Params) -> tuple[Array, Array, Array]:
+    """Each class's μ, L⁻¹, and log π − ½ log det 2πΣ."""
+    constants = namespace(params).log(params.priors) - gaussian.log_normalizer(params.cholesky)
+    return params.means, one_by_one(gaussian.whitener, params.cholesky), constants
 
 
-def whitened(params: Params) -> Whitened:
-    constants = jnp.log(params.priors) - jax.vmap(gaussian.log_normalizer)(params.cholesky)
-    return Whitened(params.means, one_by_one(gaussian.whitener, params.cholesky), constants)
+@portable()
+def scores(classes: tuple[Array, Array, Array], x: Array) -> Array:
+    def distance(x: Array, mean: Array, whitener: Array) -> Array:
+        white = dot(x - mean, whitener.T)
+        return namespace(white).einsum("...j,...j", white, white)
 
-
-def scores(classes: Whitened, x: Array) -> Array:
-    white = jax.vmap(dot)(classes.whiteners, x[None] - classes.means)
-    return classes.constants - (white**2).sum(1) / 2
-
-
-def discriminant(params: Params, x: Array) -> Array:
-    return scores(whitened(params), x)
+    means, whiteners, constants = classes
+    return constants - each_class(distance, x, means, whiteners) / 2
 
 
 def log_likelihood(params: Params, x: Array, y: Scalar) -> Scalar:
     """log p(x, y)."""
     # Choosing the class last inverts each factor once for a block, instead of once for each row.
-    return discriminant(params, x)[y]
+    return scores(whitened(params), x)[y]
 
 
 def init(n_features: int, n_classes: int) -> Params:
@@ -68,15 +63,15 @@ def estimate(
 ) -> Params:
     """π̂ₖ = nₖ/n, μ̂ₖ is the class mean, and Σ̂ₖ is its scatter over nₖ − ddof."""
     factor = partial(gaussian.covariance_factor, variance=data.variance, kept=kept)
-    shrinkage = jnp.broadcast_to(shrinkage, data.counts.shape)
+    shrinkage = namespace(data, shrinkage).broadcast_to(shrinkage, data.counts.shape)
     cholesky = one_by_one(factor, data.scatter, data.counts - ddof, shrinkage)
     return Params(data.counts / data.counts.sum(), data.means, cholesky)
 
 
 def summed(params: Params, data: Moments) -> Scalar:
     densities = one_by_one(gaussian.summed_log_density, params.cholesky, data.scatter, data.counts)
-    seen = jnp.where(data.counts > 0, densities, 0).sum()
-    return gaussian.summed_log_prior(params.priors, data.counts) + seen
+    seen = namespace(densities).where(data.counts > 0, densities, 0).sum()
+    return log_power(data.counts, params.priors) + seen
 
 
 model = Model(
@@ -84,6 +79,6 @@ model = Model(
     init,
     constrain,
     kind="joint",
-    discriminant=discriminant,
-    closed_form=ClosedForm(statistics, merge, estimate, summed),
+    discriminant=Discriminant(scores, whitened),
+    closed_form=gaussian.closed_form(statistics, estimate, summed),
 )

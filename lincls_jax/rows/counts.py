@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
 from lincls_jax.aliases import Array
-from lincls_jax.backend.arrays import dot, is_jax, namespace
+from lincls_jax.backend.arrays import bincount, dot, namespace
 from lincls_jax.data.matrices import is_sparse, positive
 from lincls_jax.rows.block import Rows, Summable, portable
 
@@ -28,12 +27,7 @@ def presence_counts(rows: Summable, n_classes: int) -> Counts:
 
     Counting both leaves exactly 0 for a feature that is never absent, whatever the weights.
     """
-    return rows.reduce(_Presence(n_classes), width=n_classes)
-
-
-def code_counts(rows: Summable, n_classes: int, n_events: int, offsets: Any) -> Counts:
-    """Where cell j holds the number of an event, from `offsets[j]` on. Negative means none."""
-    return rows.reduce(_Coded(n_classes, n_events), offsets, width=n_classes)
+    return rows.reduce(Presence(n_classes), width=n_classes)
 
 
 @portable(products=True)
@@ -56,7 +50,7 @@ class Sums:
 
 @portable(products=True, fuse=True)
 @dataclass(frozen=True)
-class _Presence:
+class Presence:
     n_classes: int
 
     def __call__(self, block: Rows) -> Counts:
@@ -73,20 +67,18 @@ class _Presence:
 
 @portable()
 @dataclass(frozen=True)
-class _Coded:
+class Coded:
+    """Where cell j holds the number of an event, from `offsets[j]` on. Negative means none."""
+
     n_classes: int
     n_events: int
 
     def __call__(self, block: Rows, offsets: Array) -> Counts:
-        xp, size = namespace(block), self.n_classes * self.n_events
-        weight = xp.where(block.X >= 0, block.weight[:, None], 0).ravel()
+        xp = namespace(block)
+        weight = xp.where(block.X >= 0, block.weight[:, None], 0)
         events = xp.maximum(block.X, 0).astype(int) + offsets[None]
-        cells = (block.y[:, None] * self.n_events + events).ravel()
-        table = (
-            jnp.bincount(cells, weight, length=size)
-            if is_jax(cells)
-            else np.bincount(cells, weight, size)
-        )
+        cells = block.y[:, None] * self.n_events + events
+        table = bincount(cells, weight, self.n_classes * self.n_events)
         return Counts(membership(block, self.n_classes).sum(1), table.reshape(self.n_classes, -1))
 
 

@@ -24,21 +24,28 @@ _MOST_INFLATION = 1e5  # Of rounding, for a root that is found by way of the Gra
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Moments:
+    """In diagonal form, every array may have one more axis in front, over separate sets of rows."""
+
     counts: Array  # (classes,)
     means: Array  # (classes, features)
     scatter: Array  # (groups, features[, features]): one group if pooled, else one per class
     form: Form = static()
 
     @property
+    def is_pooled(self) -> bool:
+        return self.counts.ndim == len(self.scatter) == 1
+
+    @property
     def center(self) -> Array:
         """The mean of all rows. It is exact for a constant column."""
-        anchor = self.means[self.counts.argmax()]
-        return anchor + dot(self.counts / self.counts.sum(), self.means - anchor[None])
+        counts = self.counts[..., None]
+        anchor = namespace(self).take_along_axis(self.means, counts.argmax(-2, keepdims=True), -2)
+        return anchor[..., 0, :] + (counts * (self.means - anchor)).sum(-2) / counts.sum(-2)
 
     @property
     def between(self) -> Array:
         """B, of shape (classes, features), such that BᵀB is the scatter between classes."""
-        return self.counts[:, None] ** 0.5 * (self.means - self.center[None])
+        return self.counts[..., None] ** 0.5 * (self.means - self.center[..., None, :])
 
     @property
     def within_diagonal(self) -> Array:
@@ -52,7 +59,8 @@ class Moments:
     @property
     def variance(self) -> Array:
         """Each column's variance over all rows."""
-        return (self.within_diagonal.sum(0) + (self.between**2).sum(0)) / self.counts.sum()
+        scatter = self.within_diagonal.sum(-2) + (self.between**2).sum(-2)
+        return scatter / self.counts.sum(-1, keepdims=True)
 
 
 def is_rounding(variance: Any, mean: Any) -> Any:
@@ -108,13 +116,13 @@ def merge(a: Moments, b: Moments) -> Moments:
     xp, counts = namespace(a, b), a.counts + b.counts
     share = b.counts / xp.where(counts > 0, counts, 1)
     gap = b.means - a.means
-    between = xp.sqrt(a.counts * share)[:, None] * gap
-    between = between[None] if len(a.scatter) == 1 else between[:, None]
+    between = xp.sqrt(a.counts * share)[..., None] * gap
+    between = between[None] if a.is_pooled else between[..., None, :]
     if a.form == "root":
         scatter = _scatter(xp.concatenate([a.scatter, b.scatter, between], axis=1), "root")
     else:
         scatter = a.scatter + b.scatter + _scatter(between, a.form)
-    means = xp.where(a.counts[:, None] > 0, a.means + share[:, None] * gap, b.means)
+    means = xp.where(a.counts[..., None] > 0, a.means + share[..., None] * gap, b.means)
     return replace(a, counts=counts, means=means, scatter=scatter)
 
 
@@ -122,7 +130,7 @@ def _scatter(deviations: Array, form: Form) -> Array:
     """The scatter of (groups, rows, features) deviations."""
     xp = namespace(deviations)
     if form == "diagonal":
-        return (deviations**2).sum(1)
+        return (deviations**2).sum(-2)
     if form == "gram" and xp is not np:
         return wide_product(deviations.mT, deviations)
     if form == "gram":
