@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from lincls_jax.backend.threads import blas_for
 from lincls_jax.errors import InputError, Message, listing, option
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.fitting.redundancy import Dependencies, dependencies
@@ -54,7 +55,8 @@ def fit_closed_form(
     if priors is not None:
         known = np.where(counts > 0, priors, 0)  # Nothing is known of a class with no rows yet.
         params = params._replace(priors=known / known.sum())
-    total = float(closed_form.log_likelihood(params, statistics))
+    with blas_for(0):
+        total = float(closed_form.log_likelihood(params, statistics))
     return Fit(params, Status.CONVERGED, total, total / float(counts.sum()), left_out=left_out)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Params
 from lincls_jax.backend.arrays import dot, is_jax, namespace
-from lincls_jax.data.matrices import Matrix
+from lincls_jax.data.matrices import Matrix, is_sparse
 from lincls_jax.models import Model
 from lincls_jax.models.model import Discriminant
 from lincls_jax.models.primitives import log_normalize, normalize
@@ -19,6 +19,7 @@ from lincls_jax.rows.per_row import per_row
 from lincls_jax.rows.sources import place
 
 Output = Literal["scores", "log_proba", "proba", "class"]
+COMPILED_PRODUCTS = 2**31  # Rows × parameters, from which compiling beats NumPy in any layout.
 
 
 def class_scores(
@@ -37,7 +38,9 @@ def class_scores(
     kind = _OfScore if model.is_linear else _OfRow
     with np.errstate(all="ignore"):
         if isinstance(model.discriminant, Discriminant):
-            kind, params = _OfBlock, model.discriminant.prepare(jax.tree.map(np.asarray, params))
+            params = model.discriminant.prepare(jax.tree.map(np.asarray, params))
+            products = X.shape[0] * sum(leaf.size for leaf in jax.tree.leaves(params))
+            kind = _InNumPy if products < COMPILED_PRODUCTS or is_sparse(X) else _OfPrepared
         return place(X).map(kind(model, n_classes, output, finite), params, width=4 * n_classes)
 
 
@@ -88,16 +91,21 @@ class _OfRow:
         return self.model.class_scores(params, X, self.n_classes)
 
 
-class _OfBlock(_OfRow):
-    """That of a `Discriminant`, from its prepared parameters. It is as `portable` as its scores."""
+class _OfPrepared(_OfRow):
+    """That of a `Discriminant`, from its prepared parameters."""
 
-    portable = True
-    products = property(lambda self: self.model.discriminant.scores.products)
     fuse = property(lambda self: self.model.discriminant.scores.fuse)
 
     def scores(self, params: Params, X: Array) -> Array:
         rule: Any = self.model.discriminant
         return (jax.vmap(rule.scores, (None, 0)) if is_jax(X) else rule.scores)(params, X)
+
+
+class _InNumPy(_OfPrepared):
+    """The same, with the marks of a `portable` function."""
+
+    portable = True
+    products = property(lambda self: self.model.discriminant.scores.products)
 
 
 @jax.tree_util.register_static

@@ -7,12 +7,11 @@ import numpy as np
 
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.backend.arrays import add, namespace
-from lincls_jax.data.matrices import is_sparse, positive
 from lincls_jax.models import constraints, multinomial_nb
 from lincls_jax.models.model import ClosedForm, Discriminant, Model
 from lincls_jax.models.primitives import log_power, ratio_or
 from lincls_jax.rows.block import portable
-from lincls_jax.rows.counts import Counts, presence_counts
+from lincls_jax.rows.counts import Counts, is_present, presence_counts
 
 
 class Params(NamedTuple):
@@ -33,7 +32,7 @@ def prepare(params: Any) -> Any:
 
 @portable(products=True, fuse=True)
 def scores(prepared: Any, x: Any) -> Array:
-    return multinomial_nb.scores(prepared, positive(x) if is_sparse(x) else 1.0 * (x > 0))
+    return multinomial_nb.scores(prepared, is_present(x))
 
 
 def init(n_features: int, n_classes: int) -> Params:

@@ -28,11 +28,10 @@ def whitened(params: Params) -> tuple[Array, Array, Array]:
     return params.means, one_by_one(gaussian.whitener, params.cholesky), constants
 
 
-@portable()
+@portable(fuse=True)
 def scores(classes: tuple[Array, Array, Array], x: Array) -> Array:
     def distance(x: Array, mean: Array, whitener: Array) -> Array:
-        white = dot(x - mean, whitener.T)
-        return namespace(white).einsum("...j,...j", white, white)
+        return (dot(x - mean, whitener.T) ** 2).sum(-1)
 
     means, whiteners, constants = classes
     return constants - each_class(distance, x, means, whiteners) / 2

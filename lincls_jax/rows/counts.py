@@ -1,5 +1,6 @@
 """Weighted counts by class, the statistics of the discrete models."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from lincls_jax.aliases import Array
 from lincls_jax.backend.arrays import bincount, dot, namespace
-from lincls_jax.data.matrices import is_sparse, positive
+from lincls_jax.data.matrices import canonical, is_sparse
 from lincls_jax.rows.block import Rows, Summable, portable
 
 
@@ -39,8 +40,10 @@ class Sums:
         X, member = block.X, membership(block, self.n_classes)
         if not is_sparse(X):
             return Counts(member.sum(1), dot(member, X.astype(member.dtype)))
-        if self.n_classes <= 4:
-            return Counts(member.sum(1), np.array([own @ X for own in member]))  # type: ignore[arg-type]
+        if self.n_classes <= 16:
+            transposed = sparse.csc_array(X.shape[::-1])  # X.T would copy a view's cells.
+            transposed.data, transposed.indices, transposed.indptr = X.data, X.indices, X.indptr
+            return Counts(member.sum(1), (transposed @ member.T).T)
         # Making a matrix dense adds up the cells that share a place.
         lengths, shape = np.diff(X.indptr), (self.n_classes, X.shape[1])
         places = block.y.astype(X.indices.dtype).repeat(lengths), X.indices
@@ -57,7 +60,7 @@ class Presence:
         count, X, weight = Sums(self.n_classes), block.X, block.weight
         if not is_sparse(X):
             return count(replace(block, X=namespace(X).hstack([X > 0, X <= 0])))
-        classes, present = count(block := replace(block, X=positive(X)))
+        classes, present = count(block := replace(block, X=is_present(X)))
         absent: Any = classes[:, None] - present
         if (weight != 1).any():  # The subtraction may round either way.
             rows, marked = count(replace(block, weight=np.ones(len(weight))))
@@ -80,6 +83,15 @@ class Coded:
         cells = block.y[:, None] * self.n_events + events
         table = bincount(cells, weight, self.n_classes * self.n_events)
         return Counts(membership(block, self.n_classes).sum(1), table.reshape(self.n_classes, -1))
+
+
+def is_present(X: Any) -> Any:
+    """X > 0, as floats. A sparse matrix stays sparse."""
+    if not is_sparse(X):
+        return 1.0 * (X > 0)
+    marks = copy(canonical(X))
+    marks.data = 1.0 * (marks.data > 0)
+    return marks
 
 
 def membership(block: Rows, n_classes: int) -> Array:

@@ -140,6 +140,16 @@ def _scatter(deviations: Array, form: Form) -> Array:
     return one_by_one(lambda group: xp.linalg.qr(group, mode="r"), tall)
 
 
+def _centred(X: Any, centres: Any, y: Any, out: Any = None) -> Any:
+    """X − centres[y]. In NumPy, getting memory for large temporaries would treble the time."""
+    if is_jax(X):
+        return X - centres[y]
+    out, step = np.empty(X.shape) if out is None else out, 2**15 // X.shape[1] + 1
+    for rows in (slice(i, i + step) for i in range(0, len(X), step)):
+        np.subtract(X[rows], centres.take(y[rows], 0), out=out[rows])
+    return out
+
+
 @portable()
 @dataclass(frozen=True)
 class _Block:
@@ -154,18 +164,19 @@ class _Block:
         counts = member.sum(1)
         # Measured from one of its own rows, a class's constant column has a scatter of exactly 0.
         anchors = block.X[member.argmax(1)]
-        deviations = block.X - anchors[y]
+        deviations = _centred(block.X, anchors, y)
         offsets = wide_product(member, deviations) / xp.where(counts > 0, counts, 1)[:, None]
-        deviations -= offsets[y]
+        deviations = _centred(deviations, offsets, y, out=deviations)
         groups = block.weight[None] if self.pooled else member
         if self.form == "diagonal":
-            scatter = wide_product(groups, deviations**2)
-        elif is_jax(deviations) or self.pooled:
+            deviations *= deviations
+            scatter = wide_product(groups, deviations)
+        elif is_jax(deviations):
             scatter = _scatter(xp.sqrt(groups)[:, :, None] * deviations[None], self.form)
         else:
             deviations *= xp.sqrt(block.weight)[:, None]
-            classes = (deviations[y == k][None] for k in range(self.n_classes))
-            scatter = xp.concatenate([_scatter(own, self.form) for own in classes])
+            places = [slice(None)] if self.pooled else [y == k for k in range(self.n_classes)]
+            scatter = xp.concatenate([_scatter(deviations[own][None], self.form) for own in places])
         return Moments(counts, anchors + offsets, scatter, self.form)
 
 

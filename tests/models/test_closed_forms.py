@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 import lincls_jax as lc
 from lincls_jax import models
 from lincls_jax.backend.arrays import flat
+from lincls_jax.fitting.predict import class_scores
+from lincls_jax.rows.sources import place
 from lincls_jax.solvers.loop import run
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -37,7 +39,7 @@ def test_the_gradient_is_zero_at_the_closed_form_and_a_solver_reaches_it(name):
     rows = lc.Rows.of(X, y, w)
     closed = model.fit(rows, 3, **options)
     objective = lc.objective(model, X, y, w)
-    solution = run(objective, lc.solvers.BFGS(), model.init(3, 3), 500, 1e-11)
+    solution = run(objective, lc.solvers.BFGS(), jax.device_put(model.init(3, 3)), 500, 1e-11)
     assert solution.status == lc.Status.CONVERGED
     assert_allclose(flat(model.constrained(solution.params)), flat(closed), atol=1e-8)
 
@@ -92,3 +94,28 @@ def test_matrices_are_factorised_one_at_a_time_since_a_batch_can_hang(model):
         r"@lapack.*: \(tensor<([\dx]+)xf64", jax.jit(fit_and_score).lower(real).as_text()
     )
     assert calls and [shape for shape in calls if re.match(r"3x\d+x", shape)] == []
+
+
+holes = np.c_[np.where(rng.random((120, 3)) < 0.2, np.nan, real), counts[:, 0] > 0, codes - 1]
+EVERY = LIKELIHOODS | {
+    "fisher": (models.fisher.model, real, {"shrinkage": 0.2}),
+    "mixed_nb": (models.mixed_nb.model((1, 3, 2)), holes, {"binary": np.arange(4) == 3}),
+}
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_closed_form_gives_the_same_in_numpy_as_traced(name):
+    model, X, options = EVERY[name]
+    stages = model.closed_form
+    halves = (stages.statistics(place(X[i::2], y[i::2], w[i::2]), 3) for i in (0, 1))
+    statistics = stages.merge(*halves)
+    params = stages.estimate(statistics, **options)
+    assert all(type(leaf) is np.ndarray for leaf in jax.tree.leaves((statistics, params)))
+    traced = model.fit(replace(lc.Rows.of(X, y, w), block=32), 3, **options)
+    assert_allclose(flat(params), flat(traced), atol=1e-12)
+
+    plain = replace(model, discriminant=None).class_scores(traced, X, 3)
+    assert_allclose(stages.log_likelihood(params, statistics), w @ plain[np.arange(120), y])
+    scores = class_scores(model, params, X, 3)
+    assert_allclose(scores, model.class_scores(traced, X, 3), atol=1e-11)
+    assert_allclose(np.diff(scores), np.diff(plain), atol=1e-11)
