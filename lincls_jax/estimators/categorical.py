@@ -115,14 +115,11 @@ class CategoricalNB(_WithCategories):
         return categorical_nb.model(self._sizes)
 
     def _encode(self, table: pd.DataFrame, rows: np.ndarray | None) -> np.ndarray:
-        way_out = "Drop those rows, or use NaiveBayes, which takes missing cells."
-        refuse_cells(
-            table.isna().to_numpy(), np.asarray, "X contains NaN", way_out, self._features, rows
-        )
+        why = "X contains NaN", "Drop those rows, or use NaiveBayes, which takes missing cells."
+        refuse_cells(table.isna().to_numpy(), np.asarray, *why, self._features, rows)
         floats = [j for j, kind in enumerate(table.dtypes) if kind.kind == "f"]
-        require_finite(
-            table.iloc[:, floats].to_numpy(float), [self._features[j] for j in floats], rows
-        )
+        names = [self._features[j] for j in floats]
+        require_finite(table.iloc[:, floats].to_numpy(float), names, rows)
         return np.array(self._codes(self._columns(table)), np.float32).T
 
     def _publish(self, problem: Problem) -> None:
@@ -192,38 +189,35 @@ class NaiveBayes(_WithCategories):
 
     def _pool(self, kinds: list[str]) -> None:
         """A column is binary so far only if it is in every process."""
-        shares = zip(*pooling.everyones(kinds), strict=True)
-        self._kinds_ = [
-            min(each, key=("categorical", *_DISTRIBUTIONS, "binary so far").index)
-            for each in shares
-        ]
+        rank = ("categorical", "gaussian", "bernoulli", "binary so far").index
+        self._kinds_ = [min(each, key=rank) for each in zip(*pooling.everyones(kinds), strict=True)]
 
     def _encode(self, table: pd.DataFrame, rows: np.ndarray | None) -> np.ndarray:
         columns = self._columns(table)
         numbers = {j: numeric_column(columns[j]) for j in self._where(False)}
         codes = self._codes([columns[j] for j in self._where(True)])
         X = np.array([*numbers.values(), *codes], float).T
-        require_finite(
-            X[:, : len(numbers)], [self._features[j] for j in numbers], rows, allow_nan=True
-        )
+        names = [self._features[j] for j in numbers]
+        require_finite(X[:, : len(numbers)], names, rows, allow_nan=True)
         return X
 
     def _declared(self) -> dict[int, str]:
         given = {} if self.distributions is None else self.distributions
         if isinstance(given, str):
             given = [given] * self.n_features_in_
-        if not isinstance(given, Mapping):
-            if len(given) != self.n_features_in_:
-                counts = f"{len(given)} entries, for {self.n_features_in_} columns"
-                raise InputError(option("distributions") + f" has {counts}.")
-            return dict(enumerate(map(_distribution, given)))
-        # Names are held as text. A number is a name if a column has it, and otherwise a position.
-        places = {str(j): j for j in range(self.n_features_in_)}
-        places |= {name: j for j, name in enumerate(self._features)}
-        for key in given:
-            if str(key) not in places:
-                raise unknown("column in distributions", key, self._features)
-        return {places[str(key)]: _distribution(kind) for key, kind in given.items()}
+        if isinstance(given, Mapping):
+            # Names are held as text. A number is a name if a column has it, and else a position.
+            places = {str(j): j for j in range(self.n_features_in_)}
+            places |= {name: j for j, name in enumerate(self._features)}
+            if strays := [key for key in given if str(key) not in places]:
+                raise unknown("column in distributions", strays[0], self._features)
+            declared = {places[str(key)]: kind for key, kind in given.items()}
+        elif len(declared := dict(enumerate(given))) != self.n_features_in_:
+            counts = f"{len(given)} entries, for {self.n_features_in_} columns"
+            raise InputError(option("distributions") + f" has {counts}.")
+        if strays := [kind for kind in declared.values() if kind not in _DISTRIBUTIONS]:
+            raise unknown("distribution", strays[0], _DISTRIBUTIONS)
+        return declared
 
     def _widened(self, counts: Any, old: list[np.ndarray]) -> Any:
         return counts._replace(categorical=super()._widened(counts.categorical, old))
@@ -269,12 +263,6 @@ class NaiveBayes(_WithCategories):
         return tags
 
 
-def _distribution(name: Any) -> str:
-    if name not in _DISTRIBUTIONS:
-        raise unknown("distribution", name, _DISTRIBUTIONS)
-    return name
-
-
 def _has_other_values(column: pd.Series) -> bool:
     """Than 0, 1 and NaN."""
     x = numeric_column(column)
@@ -300,9 +288,8 @@ def _factorize(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     try:
         codes, found = pd.factorize(column)
     except TypeError as error:
-        raise TypeError(
-            f"Each argument must be a string or a number, in column {column.name!r}: {error}"
-        ) from None
+        where = f"in column {column.name!r}: {error}"
+        raise TypeError(f"Each argument must be a string or a number, {where}") from None
     return codes, found.tolist()
 
 

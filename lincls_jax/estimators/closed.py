@@ -1,7 +1,6 @@
 """What the estimators with a closed form share: mergeable statistics, priors and sampling."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +13,13 @@ from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import NO_AIC, Summary
 from lincls_jax.fitting.closed_form import SingularCovarianceError, fit_closed_form, gather
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.models import gaussian, gda
-from lincls_jax.models.model import Discriminant
+from lincls_jax.models import Model
 
 _JOINT = "The log-likelihood is joint, of x and y. Do not compare it with a regression's."
-# Its parameters are a `gaussian.LinearRule`.
-LINEAR = replace(gda.model, discriminant=Discriminant(gaussian.linear_scores))
 
 
 class ClosedFormClassifier(Classifier):
-    """A subclass gives `_options`, `_publish`, `_describe` and `_draw`.
+    """A subclass gives `_form`, `_options`, `_publish`, `_describe` and `_draw`.
 
     Attributes:
         priors_: the class probabilities: the weighted frequencies, unless `priors` sets them.
@@ -32,6 +28,10 @@ class ClosedFormClassifier(Classifier):
 
     priors: Any
     _title: str
+    _form: Model  # A subclass whose model depends on the data overrides `_model` instead.
+
+    def _model(self) -> Model:
+        return self._form
 
     def _options(self) -> dict[str, Any]:
         """The checked options of the model's closed form."""

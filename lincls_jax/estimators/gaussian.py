@@ -11,7 +11,7 @@ from lincls_jax.backend.devices import own_settings
 from lincls_jax.data.arrays import require_finite
 from lincls_jax.errors import InputError, option
 from lincls_jax.estimators import validation
-from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
+from lincls_jax.estimators.closed import ClosedFormClassifier
 from lincls_jax.fitting.closed_form import chosen_shrinkage
 from lincls_jax.fitting.problem import LARGEST_MATRIX, Problem, require_room
 from lincls_jax.models import Model, fisher, gda, qda
@@ -21,6 +21,7 @@ from lincls_jax.rows.sources import place
 
 
 class _Covariance(ClosedFormClassifier):
+    _form: Any
     _spreads_nan = True
 
     def __init__(self, ddof: int = 0, shrinkage: float | str = 0.0, *, priors: Any = None) -> None:
@@ -32,14 +33,17 @@ class _Covariance(ClosedFormClassifier):
         if not isinstance(shrinkage, str):
             shrinkage = validation.number("shrinkage", shrinkage, 0, 1)
         elif shrinkage != "auto":
-            raise InputError(
-                option("shrinkage") + f" must be 'auto' or a number from 0 to 1, not {shrinkage!r}."
-            )
+            raise InputError(option("shrinkage") + f" must be 'auto' or a number: {shrinkage!r}.")
         return {"ddof": validation.whole("ddof", self.ddof), "shrinkage": shrinkage}
 
     def _publish(self, problem: Problem) -> None:
         self.means_, given = self.params_.means, self.shrinkage
         self.shrinkage_ = chosen_shrinkage(self._statistics_) if given == "auto" else float(given)
+        self._scores_ = self._form.discriminant.prepare(self.params_)
+
+    def _predictor(self) -> tuple[Model, Any]:
+        prepared = Discriminant(self._form.discriminant.scores)  # No prediction inverts a factor.
+        return replace(self._form, discriminant=prepared), self._scores_
 
 
 class _Gaussian(_Covariance):
@@ -64,20 +68,15 @@ class _Gaussian(_Covariance):
 
 
 class _Shared(_Covariance):
-    """With one covariance the scores are linear, and are worked out once."""
+    """With one covariance the scores are linear."""
 
     def _publish(self, problem: Problem) -> None:
         super()._publish(problem)
-        rule: Any = problem.model.discriminant
-        origin, intercept, coef = rule.prepare(self.params_)
+        origin, intercept, coef = self._scores_
         if len(coef) == 2:  # Two classes need only a difference.
             coef = np.diff(coef, axis=0)
-        self._scores_ = origin, intercept, coef
-        self.coef_ = coef
+        self._scores_, self.coef_ = (origin, intercept, coef), coef
         self.intercept_ = (np.diff(intercept) if len(coef) == 1 else intercept) - coef @ origin
-
-    def _predictor(self) -> tuple[Model, Any]:
-        return LINEAR, self._scores_
 
 
 class GDA(_Shared, _Gaussian):
@@ -93,10 +92,8 @@ class GDA(_Shared, _Gaussian):
         means_, covariance_, coef_, intercept_, shrinkage_
     """
 
+    _form = gda.model
     _title = "Gaussian discriminant analysis"
-
-    def _model(self) -> Model:
-        return gda.model
 
 
 class QDA(_Gaussian):
@@ -108,20 +105,8 @@ class QDA(_Gaussian):
         means_, covariance_ (one matrix for each class), shrinkage_
     """
 
+    _form = qda.model
     _title = "Quadratic discriminant analysis"
-
-    def _model(self) -> Model:
-        return qda.model
-
-    def _publish(self, problem: Problem) -> None:
-        super()._publish(problem)
-        self._scores_ = qda.whitened(self.params_)
-
-    def _predictor(self) -> tuple[Model, Any]:
-        return _WHITENED, self._scores_
-
-
-_WHITENED = replace(qda.model, discriminant=Discriminant(qda.scores))
 
 
 class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
@@ -138,6 +123,7 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
         explained_variance_ratio_: each one's share of the variance between classes.
     """
 
+    _form = fisher.model
     _title = "Fisher's discriminant"
 
     def __init__(
@@ -150,9 +136,6 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
     ) -> None:
         super().__init__(ddof, shrinkage, priors=priors)
         self.n_components = n_components
-
-    def _model(self) -> Model:
-        return fisher.model
 
     def _is_likelihood(self) -> bool:
         return False
@@ -182,10 +165,8 @@ class FisherLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Shared):
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         centroids = (self.means_ - self.params_.center) @ self.scalings_
-        shares = self.explained_variance_ratio_
-        along = {
-            f"direction {i + 1} ({shares[i]:.1%})": centroids[:, i] for i in range(len(shares))
-        }
+        shares = enumerate(self.explained_variance_ratio_)
+        along = {f"direction {i + 1} ({share:.1%})": centroids[:, i] for i, share in shares}
         return self._per_column("mean", self.means_) | along, np.nan
 
 

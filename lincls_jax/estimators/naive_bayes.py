@@ -1,5 +1,6 @@
 """Naive Bayes for numeric columns: Gaussian, Bernoulli and multinomial."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from lincls_jax.data.arrays import refuse_cells, require_finite, some
 from lincls_jax.data.matrices import Matrix, stored
 from lincls_jax.errors import listing, option
 from lincls_jax.estimators import validation
-from lincls_jax.estimators.closed import LINEAR, ClosedFormClassifier
+from lincls_jax.estimators.closed import ClosedFormClassifier
 from lincls_jax.estimators.messages import DegenerateDataWarning, warn
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.models import Model, bernoulli_nb, gaussian_nb, multinomial_nb
+from lincls_jax.models import Model, bernoulli_nb, gaussian, gaussian_nb, multinomial_nb
+from lincls_jax.models.model import Discriminant
 from lincls_jax.rows.moments import Moments, is_rounding
 
 
@@ -28,14 +30,12 @@ class GaussianNB(ClosedFormClassifier):
         means_, variances_: (classes, features).
     """
 
+    _form = gaussian_nb.model
     _title = "Gaussian naive Bayes"
     _spreads_nan = True
 
     def __init__(self, ddof: int = 0, shared_variance: bool = False, *, priors: Any = None) -> None:
         self.ddof, self.shared_variance, self.priors = ddof, shared_variance, priors
-
-    def _model(self) -> Model:
-        return gaussian_nb.model
 
     def _predictor(self) -> tuple[Model, Any]:
         priors, means, variances = self.params_
@@ -45,7 +45,8 @@ class GaussianNB(ClosedFormClassifier):
         origin = priors @ means
         coef = (means - origin) / np.where(variances > 0, variances, np.inf)
         with np.errstate(divide="ignore"):
-            return LINEAR, (origin, np.log(priors) - (coef * (means - origin)).sum(1) / 2, coef)
+            rule = origin, np.log(priors) - (coef * (means - origin)).sum(1) / 2, coef
+        return replace(self._form, discriminant=Discriminant(gaussian.linear_scores)), rule
 
     def _options(self) -> dict[str, Any]:
         shared = validation.flag("shared_variance", self.shared_variance)
@@ -117,11 +118,9 @@ class BernoulliNB(Smoothed):
         probabilities_: (classes, features), of being present.
     """
 
+    _form = bernoulli_nb.model
     _title = "Bernoulli naive Bayes"
     _takes_sparse = True
-
-    def _model(self) -> Model:
-        return bernoulli_nb.model
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:
         return self._per_column("p of", self.probabilities_), self.probabilities_.size
@@ -140,21 +139,17 @@ class MultinomialNB(Smoothed):
         probabilities_: (classes, words).
     """
 
+    _form = multinomial_nb.model
     _title = "Multinomial naive Bayes"
     _takes_sparse = True
-
-    def _model(self) -> Model:
-        return multinomial_nb.model
 
     def _matrix(self, table: Any, rows: np.ndarray | None, training: bool) -> Matrix:
         # Counts add up, so a sparse matrix need not be sorted first.
         if training:
             require_finite(table, self._features, rows)
         if any(cells.min(initial=0) < 0 for cells in stored(table)):
-            way_out = "MultinomialNB takes counts."
-            refuse_cells(
-                table, lambda x: x < 0, "Negative values in data", way_out, self._features, rows
-            )
+            why = "Negative values in data", "MultinomialNB takes counts."
+            refuse_cells(table, lambda x: x < 0, *why, self._features, rows)
         return table
 
     def _describe(self) -> tuple[dict[str, np.ndarray], float]:

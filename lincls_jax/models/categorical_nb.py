@@ -16,8 +16,7 @@ from lincls_jax.models import constraints
 from lincls_jax.models.model import ClosedForm, Discriminant, Model
 from lincls_jax.models.multinomial_nb import Params, summed
 from lincls_jax.models.primitives import ratio_or
-from lincls_jax.rows import Summable
-from lincls_jax.rows.block import portable
+from lincls_jax.rows.block import Summable, portable
 from lincls_jax.rows.counts import Coded, Counts
 
 Sizes = tuple[int, ...]  # The number of categories in each column.

@@ -9,8 +9,7 @@ from lincls_jax.backend.arrays import dot, each_class, namespace
 from lincls_jax.models import constraints, gaussian
 from lincls_jax.models.model import Discriminant, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.rows import Summable
-from lincls_jax.rows.block import portable
+from lincls_jax.rows.block import Summable, portable
 from lincls_jax.rows.moments import Moments, is_rounding, moments
 
 

@@ -17,8 +17,7 @@ from lincls_jax.models import bernoulli_nb, categorical_nb, gaussian_nb
 from lincls_jax.models.categorical_nb import Sizes
 from lincls_jax.models.model import ClosedForm, Discriminant, Model
 from lincls_jax.models.primitives import log_power, ratio_or
-from lincls_jax.rows import Rows, Summable
-from lincls_jax.rows.block import portable
+from lincls_jax.rows.block import Rows, Summable, portable
 from lincls_jax.rows.counts import Coded, Counts, Presence, membership
 from lincls_jax.rows.moments import Moments, merge
 
@@ -77,10 +76,8 @@ class _Block:
     n_classes: int
 
     def __call__(self, block: Rows) -> Statistics:
-        n_numbers = block.X.shape[1] - len(self.sizes)
-        numbers, codes = (
-            replace(block, X=X) for X in namespace(block).hsplit(block.X, [n_numbers])
-        )
+        parts = namespace(block).hsplit(block.X, [block.X.shape[1] - len(self.sizes)])
+        numbers, codes = (replace(block, X=X) for X in parts)
         return Statistics(
             _observed_moments(numbers, self.n_classes),
             Presence(self.n_classes)(numbers),
@@ -92,13 +89,13 @@ def _observed_moments(block: Rows, n_classes: int) -> Moments:
     """The corrected two-pass algorithm: its second pass removes the rounding of the first mean."""
     xp, member = namespace(block), membership(block, n_classes)
     seen = ~xp.isnan(block.X)
-    counts, means, deviations = dot(member, 1.0 * seen), 0, xp.where(seen, block.X, 0)
+    counts, deviations = dot(member, 1.0 * seen), xp.where(seen, block.X, 0)
+    means = xp.zeros_like(counts)
     for _ in range(2):
         shift = ratio_or(dot(member, deviations), counts, 0)
         means, deviations = means + shift, (deviations - shift[block.y]) * seen
-    return Moments(
-        counts.T, means.T[..., None], dot(member, deviations**2).T[..., None], "diagonal"
-    )  # type: ignore[attr-defined]
+    scatter = dot(member, deviations**2)
+    return Moments(counts.T, means.T[..., None], scatter.T[..., None], "diagonal")
 
 
 def _merge(a: Statistics, b: Statistics) -> Statistics:

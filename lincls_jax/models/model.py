@@ -18,10 +18,7 @@ from lincls_jax.rows.linear import score
 
 
 class ClosedForm(NamedTuple):
-    """An estimator in two stages, so that the statistics of separate batches can be merged.
-
-    A fit calls the functions on NumPy arrays, and `Model.fit` traces them: see `arrays.namespace`.
-    """
+    """An estimator in two stages, so that batches can be merged. It runs in NumPy, or traced."""
 
     statistics: Callable[[Summable, int], Any]  # (rows, n_classes)
     merge: Callable[[Any, Any], Any]
@@ -31,7 +28,8 @@ class ClosedForm(NamedTuple):
     moments: Callable[[Any], Any] | None = None  # The Gaussian columns', which a fit checks.
 
 
-class Discriminant(NamedTuple):
+@dataclass(frozen=True)
+class Discriminant:
     """A model's `discriminant` in two stages, which also run in NumPy and so compile nothing.
 
     `prepare(params)` does the work that is the same for all rows. `scores(prepared, x)` is marked

@@ -11,8 +11,7 @@ from lincls_jax.backend.arrays import dot, each_class, namespace, one_by_one
 from lincls_jax.models import constraints, gaussian, gda
 from lincls_jax.models.model import Discriminant, Model
 from lincls_jax.models.primitives import log_power
-from lincls_jax.rows import Summable
-from lincls_jax.rows.block import portable
+from lincls_jax.rows.block import Summable, portable
 from lincls_jax.rows.moments import Moments, moments
 
 
@@ -69,8 +68,7 @@ def estimate(
 
 def summed(params: Params, data: Moments) -> Scalar:
     densities = one_by_one(gaussian.summed_log_density, params.cholesky, data.scatter, data.counts)
-    seen = namespace(densities).where(data.counts > 0, densities, 0).sum()
-    return log_power(data.counts, params.priors) + seen
+    return log_power(data.counts, params.priors) + densities.sum()
 
 
 model = Model(

@@ -76,7 +76,7 @@ class Coded:
     n_classes: int
     n_events: int
 
-    def __call__(self, block: Rows, offsets: Array) -> Counts:
+    def __call__(self, block: Rows, offsets: Any) -> Counts:
         xp = namespace(block)
         weight = xp.where(block.X >= 0, block.weight[:, None], 0)
         events = xp.maximum(block.X, 0).astype(int) + offsets[None]

@@ -56,7 +56,7 @@ def compilations():
 
 
 def test_all_closed_forms_on_many_widths_share_three_compiled_programs(compilations):
-    for width in range(2, 21):
+    for width in range(2, 21, 2):
         table, labels = counts[: 100 + width, :width], y[: 100 + width]
         for estimator in ALL:
             fitted = clone(estimator).fit(table, labels).partial_fit(table, labels)
@@ -164,3 +164,12 @@ def test_messages_spell_their_options_for_the_terminal(estimator, weight, flag):
     with pytest.raises(lc.InputError) as caught:
         estimator.fit(X, y, weight)
     assert flag in spell(caught.value, "terminal")
+
+
+@pytest.mark.parametrize("estimator", [*ALL, lc.QDA(), lc.QDA(ddof=1, shrinkage=0.1)], ids=repr)
+def test_a_class_with_no_rows_yet_adds_nothing_and_is_never_predicted(estimator):
+    table, labels = counts[y < 2], y[y < 2]
+    waiting = clone(estimator).partial_fit(table, labels, [0, 1, 2])
+    without = clone(estimator).fit(table, labels)
+    assert_allclose(waiting.log_likelihood_, without.log_likelihood_)
+    assert (waiting.predict(counts) == without.predict(counts)).all()

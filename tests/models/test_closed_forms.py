@@ -38,8 +38,8 @@ def test_the_gradient_is_zero_at_the_closed_form_and_a_solver_reaches_it(name):
     model, X, options = LIKELIHOODS[name]
     rows = lc.Rows.of(X, y, w)
     closed = model.fit(rows, 3, **options)
-    objective = lc.objective(model, X, y, w)
-    solution = run(objective, lc.solvers.BFGS(), jax.device_put(model.init(3, 3)), 500, 1e-11)
+    objective, start = lc.objective(model, X, y, w), model.init(3, 3)
+    solution = jax.jit(lambda at: run(objective, lc.solvers.BFGS(), at, 500, 1e-11))(start)
     assert solution.status == lc.Status.CONVERGED
     assert_allclose(flat(model.constrained(solution.params)), flat(closed), atol=1e-8)
 
