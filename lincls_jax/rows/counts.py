@@ -43,7 +43,7 @@ class Sums:
         if self.n_classes <= 16:
             transposed = sparse.csc_array(X.shape[::-1])  # X.T would copy a view's cells.
             transposed.data, transposed.indices, transposed.indptr = X.data, X.indices, X.indptr
-            return Counts(member.sum(1), (transposed @ member.T).T)
+            return Counts(member.sum(1), (transposed @ member.T).T.copy())
         # Making a matrix dense adds up the cells that share a place.
         lengths, shape = np.diff(X.indptr), (self.n_classes, X.shape[1])
         places = block.y.astype(X.indices.dtype).repeat(lengths), X.indices

@@ -14,6 +14,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
+from sklearn.utils.metaestimators import available_if
 
 import lincls_jax as lc
 from lincls_jax.backend import compiler
@@ -127,11 +128,17 @@ def test_multiclass_scores_of_other_generative_models_are_normalised(estimator):
     assert_allclose(np.exp(found).sum(1), 1)
 
 
+class ScoresOnly(LinearDiscriminantAnalysis):
+    """Without probabilities, like Fisher's. Newer scikit-learn would calibrate those instead."""
+
+    predict_proba = available_if(lambda _: False)(LinearDiscriminantAnalysis.predict_proba)
+
+
 @pytest.mark.parametrize(
     ("ours", "peer"),
     [
         (lc.GDA(), LinearDiscriminantAnalysis()),
-        (lc.FisherLDA(), LinearDiscriminantAnalysis()),
+        (lc.FisherLDA(), ScoresOnly()),
         (lc.GaussianNB(), GaussianNB()),
     ],
     ids=repr,
@@ -171,5 +178,6 @@ def test_a_class_with_no_rows_yet_adds_nothing_and_is_never_predicted(estimator)
     table, labels = counts[y < 2], y[y < 2]
     waiting = clone(estimator).partial_fit(table, labels, [0, 1, 2])
     without = clone(estimator).fit(table, labels)
-    assert_allclose(waiting.log_likelihood_, without.log_likelihood_)
+    if hasattr(waiting, "predict_proba"):  # Fisher has a criterion, with a term for each direction.
+        assert_allclose(waiting.log_likelihood_, without.log_likelihood_)
     assert (waiting.predict(counts) == without.predict(counts)).all()
