@@ -24,21 +24,28 @@ _MOST_INFLATION = 1e5  # Of rounding, for a root that is found by way of the Gra
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Moments:
+    """In diagonal form, every array may have one more axis in front, over separate sets of rows."""
+
     counts: Array  # (classes,)
     means: Array  # (classes, features)
     scatter: Array  # (groups, features[, features]): one group if pooled, else one per class
     form: Form = static()
 
     @property
+    def is_pooled(self) -> bool:
+        return self.counts.ndim == len(self.scatter) == 1
+
+    @property
     def center(self) -> Array:
         """The mean of all rows. It is exact for a constant column."""
-        anchor = self.means[self.counts.argmax()]
-        return anchor + dot(self.counts / self.counts.sum(), self.means - anchor[None])
+        counts = self.counts[..., None]
+        anchor = namespace(self).take_along_axis(self.means, counts.argmax(-2, keepdims=True), -2)
+        return anchor[..., 0, :] + (counts * (self.means - anchor)).sum(-2) / counts.sum(-2)
 
     @property
     def between(self) -> Array:
         """B, of shape (classes, features), such that BᵀB is the scatter between classes."""
-        return self.counts[:, None] ** 0.5 * (self.means - self.center[None])
+        return self.counts[..., None] ** 0.5 * (self.means - self.center[..., None, :])
 
     @property
     def within_diagonal(self) -> Array:
@@ -52,7 +59,8 @@ class Moments:
     @property
     def variance(self) -> Array:
         """Each column's variance over all rows."""
-        return (self.within_diagonal.sum(0) + (self.between**2).sum(0)) / self.counts.sum()
+        scatter = self.within_diagonal.sum(-2) + (self.between**2).sum(-2)
+        return scatter / self.counts.sum(-1, keepdims=True)
 
 
 def is_rounding(variance: Any, mean: Any) -> Any:
@@ -108,13 +116,13 @@ def merge(a: Moments, b: Moments) -> Moments:
     xp, counts = namespace(a, b), a.counts + b.counts
     share = b.counts / xp.where(counts > 0, counts, 1)
     gap = b.means - a.means
-    between = xp.sqrt(a.counts * share)[:, None] * gap
-    between = between[None] if len(a.scatter) == 1 else between[:, None]
+    between = xp.sqrt(a.counts * share)[..., None] * gap
+    between = between[None] if a.is_pooled else between[..., None, :]
     if a.form == "root":
         scatter = _scatter(xp.concatenate([a.scatter, b.scatter, between], axis=1), "root")
     else:
         scatter = a.scatter + b.scatter + _scatter(between, a.form)
-    means = xp.where(a.counts[:, None] > 0, a.means + share[:, None] * gap, b.means)
+    means = xp.where(a.counts[..., None] > 0, a.means + share[..., None] * gap, b.means)
     return replace(a, counts=counts, means=means, scatter=scatter)
 
 
@@ -122,7 +130,7 @@ def _scatter(deviations: Array, form: Form) -> Array:
     """The scatter of (groups, rows, features) deviations."""
     xp = namespace(deviations)
     if form == "diagonal":
-        return (deviations**2).sum(1)
+        return (deviations**2).sum(-2)
     if form == "gram" and xp is not np:
         return wide_product(deviations.mT, deviations)
     if form == "gram":
@@ -130,6 +138,16 @@ def _scatter(deviations: Array, form: Form) -> Array:
     short = max(deviations.shape[2] - deviations.shape[1], 0)
     tall = xp.pad(deviations, [(0, 0), (0, short), (0, 0)])
     return one_by_one(lambda group: xp.linalg.qr(group, mode="r"), tall)
+
+
+def _centred(X: Any, centres: Any, y: Any, out: Any = None) -> Any:
+    """X − centres[y]. In NumPy, getting memory for large temporaries would treble the time."""
+    if is_jax(X):
+        return X - centres[y]
+    out, step = np.empty(X.shape) if out is None else out, 2**15 // X.shape[1] + 1
+    for rows in (slice(i, i + step) for i in range(0, len(X), step)):
+        np.subtract(X[rows], centres.take(y[rows], 0), out=out[rows])
+    return out
 
 
 @portable()
@@ -146,18 +164,19 @@ class _Block:
         counts = member.sum(1)
         # Measured from one of its own rows, a class's constant column has a scatter of exactly 0.
         anchors = block.X[member.argmax(1)]
-        deviations = block.X - anchors[y]
+        deviations = _centred(block.X, anchors, y)
         offsets = wide_product(member, deviations) / xp.where(counts > 0, counts, 1)[:, None]
-        deviations -= offsets[y]
+        deviations = _centred(deviations, offsets, y, out=deviations)
         groups = block.weight[None] if self.pooled else member
         if self.form == "diagonal":
-            scatter = wide_product(groups, deviations**2)
-        elif is_jax(deviations) or self.pooled:
+            deviations *= deviations
+            scatter = wide_product(groups, deviations)
+        elif is_jax(deviations):
             scatter = _scatter(xp.sqrt(groups)[:, :, None] * deviations[None], self.form)
         else:
             deviations *= xp.sqrt(block.weight)[:, None]
-            classes = (deviations[y == k][None] for k in range(self.n_classes))
-            scatter = xp.concatenate([_scatter(own, self.form) for own in classes])
+            places = [slice(None)] if self.pooled else [y == k for k in range(self.n_classes)]
+            scatter = xp.concatenate([_scatter(deviations[own][None], self.form) for own in places])
         return Moments(counts, anchors + offsets, scatter, self.form)
 
 
