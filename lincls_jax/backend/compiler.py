@@ -66,7 +66,7 @@ class Kernel(Generic[T]):
         """The program for arguments like these. Both calls must be made in float64."""
         require_go_ahead()
         leaves, structure = jax.tree.flatten(args)
-        shapes = tuple((getattr(a, "shape", ()), getattr(a, "dtype", type(a))) for a in leaves)
+        shapes: Any = tuple((getattr(a, "shape", ()), getattr(a, "dtype", type(a))) for a in leaves)
         with _lookup:
             lock, program = _slot(self, structure, shapes)
         with lock:

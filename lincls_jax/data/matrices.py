@@ -88,12 +88,6 @@ def without_offsets(X: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
     return X, origin
 
 
-def positive(X: sparse.csr_array) -> sparse.csr_array:
-    """X > 0, as floats."""
-    X = canonical(X)
-    return sparse.csr_array(((X.data > 0).astype(float), X.indices, X.indptr), X.shape)
-
-
 def lazily(X: Matrix, cells: int = BLOCK_CELLS) -> LazyMatrix:
     """The matrix in NumPy, a block at a time."""
     return LazyMatrix(X.shape, lambda: map(on_host, _slices(X, cells // X.shape[1])))

@@ -29,7 +29,6 @@ from lincls_jax.fitting.curvature import (
 from lincls_jax.fitting.model_checks import every_row
 from lincls_jax.fitting.names import make_model
 from lincls_jax.fitting.problem import Fit, Problem, Separation
-from lincls_jax.fitting.separation import from_hessian
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
 from lincls_jax.penalties import Ridge
@@ -51,29 +50,22 @@ class Verdict(NamedTuple):
 @np.errstate(all="ignore")
 def certify(objective: FlatObjective, end: End) -> Verdict:
     """What kind of point one of `auto`'s methods ended at."""
-    problem, (_, _, gradient, hessian) = objective.problem, end.last
+    problem = objective.problem
     if end.separation:
         return Verdict(Status.SEPARATED, end.separation)
     if end.at_maximum:
         return Verdict(Status.CONVERGED)
-    # Unless its gradient is small beside its curvature, the point is not even stationary.
-    if hessian is None or not (gradient**2 <= 1e-8 * abs(hessian.diagonal()) + 1e-20).all():
+    if not end.is_stationary:
         return Verdict(Status.MAX_STEPS)
-    if objective.penalty.l2 == 0 and (separation := _separation(objective, end)):
-        return Verdict(Status.SEPARATED, separation)
+    # Of any model but a linear score, we only ask whether it is certain of some row's class.
+    if objective.penalty.l2 == 0 and not problem.model.is_linear:
+        certain = abs(every_row(problem, objective.params(end.theta))[:, 0]) < 1e-8
+        columns = np.arange(len(problem.features))
+        if problem.hosts.max(certain.any()) and (found := _separation_of_columns(problem, columns)):
+            return Verdict(Status.SEPARATED, found)
+    status = Status.SINGULAR if problem.model.concave else Status(int(failure(end.last.hessian)))
     names = np.array(parameter_names(problem.model, problem.start, problem.features))
-    return Verdict(Status(int(failure(hessian))), None, tuple(names[_unsettled(end)].tolist()))
-
-
-def _separation(objective: FlatObjective, end: End) -> Separation | None:
-    """Any model but a linear score is only suspected if it is certain of some row's class."""
-    problem = objective.problem
-    if problem.model.is_linear:
-        return from_hessian(objective, end)
-    values = every_row(problem, objective.params(end.theta))[:, 0]
-    if not problem.hosts.max((abs(values) < 1e-8).any()):
-        return None
-    return _separation_of_columns(problem, np.arange(len(problem.features)))
+    return Verdict(status, None, tuple(names[_unsettled(end)].tolist()))
 
 
 def _separation_of_columns(problem: Problem, columns: np.ndarray) -> Separation | None:
@@ -85,7 +77,7 @@ def _separation_of_columns(problem: Problem, columns: np.ndarray) -> Separation 
     model = make_model("logistic", len(problem.classes))
     model = problem.model if problem.model.is_linear else model
     part = replace(problem, model=model, X=X, features=features, precision=precision)
-    return certify(*maximize(part, Ridge(), Limits())[:2]).separation
+    return maximize(part, Ridge(), Limits())[1].separation
 
 
 def fewest_columns(problem: Problem, fit: Fit) -> tuple[int, ...]:

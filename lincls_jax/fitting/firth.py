@@ -39,7 +39,7 @@ def maximize_firth(
     way_out = "Set " + option("l2", above=0) + " instead."
     require_room("Firth's penalty", problem.n_params, LARGEST_HESSIAN, way_out)
     objective = FlatObjective.of(problem, by_factorising(problem, penalty), penalty)
-    at, most = partial(_at, objective), limits.steps or MOST_STEPS
+    at, most = partial(_at, objective), limits.most(MOST_STEPS)
     here, steps, taken, arrived = at(objective.start), 0, 1, False
     while taken:  # The last round only confirms, by the point's own Hessian.
         factor = curvature(here.hessian)

@@ -32,7 +32,7 @@ def fit(
     """By a named solver; or, with none, the optimum in any units or the reason that there is none."""
     if solver is not None:
         tol = NAMED_TOL if limits.tol is None else limits.tol
-        return fit_named(problem, penalty.l2, solver, limits.steps or NAMED_STEPS, tol)
+        return fit_named(problem, penalty.l2, solver, limits.most(NAMED_STEPS), tol)
     if problem.model.closed_form:
         return fit_closed_form(problem, gather(problem))
     if problem.n_params > MANY_PARAMETERS:

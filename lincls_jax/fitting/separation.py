@@ -16,7 +16,8 @@ from scipy.linalg import eigh
 from lincls_jax.aliases import Array
 from lincls_jax.backend.arrays import flat, larger, namespace
 from lincls_jax.fitting.auto.hessian_free import hessian_free, newton_cg_step, suits_newton_cg
-from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
+from lincls_jax.fitting.auto.newton import newton
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
 from lincls_jax.fitting.curvature import curvature
 from lincls_jax.fitting.model_checks import log_odds
 from lincls_jax.fitting.problem import Problem, Separation
@@ -54,15 +55,46 @@ def from_hessian(objective: FlatObjective, end: End) -> Separation | None:
     infinite = objective.params(reach(directions) > INVOLVED * reach(unit))
     if not len(columns := np.flatnonzero(infinite.coef.reshape(len(like.coef), -1).any(1))):
         return None
-    heading = objective.params(end.theta @ metric @ directions.T @ directions)
+    heading = (end.theta - objective.start) @ metric @ directions.T @ directions
+    if not _is_endless(objective, end, heading, directions):
+        return None
     anywhere = objective.params(np.random.default_rng(0).normal(size=len(directions)) @ directions)
     n_dead = objective.preconditioner.dead.sum() * like.n_scores
     return Separation(
-        _by_weight(objective, heading, columns),
+        _by_weight(objective, objective.params(heading), columns),
         bool(np.any(infinite.intercept)),
         round(float(objective.rows.reduce(_moved_rows, anywhere))),
         len(directions) + n_dead >= objective.coef.stop,
     )
+
+
+def _is_endless(
+    objective: FlatObjective, end: End, heading: np.ndarray, directions: np.ndarray
+) -> bool:
+    """A direction is flat too if its rows pull both ways, but other columns fit them beyond doubt."""
+    moved, harm = _effects(objective, end.theta, end.theta + 1000 * heading)
+    if moved > 1000 and harm < HARMLESS:
+        return True
+    # Without the other columns, only a direction that separates goes flat again.
+    alone: Any = _Along(objective, directions)
+    hessian = newton(alone, alone.at(np.zeros(len(directions)), True), Limits(100)).last.hessian
+    return not (np.isfinite(hessian).all() and np.linalg.eigvalsh(-hessian)[0] > FLAT)
+
+
+class _Along:
+    """The objective on the span of some directions, from the start."""
+
+    def __init__(self, whole: FlatObjective, directions: np.ndarray) -> None:
+        self.whole, self.directions = whole, directions
+        self.problem, self.penalty = whole.problem, whole.penalty
+
+    def at(self, u: np.ndarray, hessian: bool = False) -> Point:
+        D = self.directions
+        _, value, gradient, matrix = self.whole.at(self.whole.start + u @ D, hessian)
+        return Point(u, value, D @ gradient, D @ matrix @ D.T if hessian else None)
+
+    def largest_move(self, step: np.ndarray) -> float:
+        return self.whole.largest_move(step @ self.directions)
 
 
 @portable()
@@ -126,8 +158,7 @@ def from_drift(objective: FlatObjective, limits: Limits) -> End:
     everything = np.flatnonzero(basis.scale)
 
     def drift(before: np.ndarray, after: np.ndarray, least: float) -> Separation | None:
-        ends = problem.model, objective.params(before), objective.params(after)
-        moved, harm = objective.rows.reduce(_effects, *ends, combine=larger)
+        moved, harm = _effects(objective, before, after)
         if not (moved > least and harm < HARMLESS * max(1, 100 * least**2)):
             return None
         step = objective.params(after - before)
@@ -155,15 +186,18 @@ def from_drift(objective: FlatObjective, limits: Limits) -> End:
         if objective.largest_move(here.theta - before.theta) < 0.01:
             break
     # Those steps can miss a slope that is spread over many columns.
-    end = hessian_free(
-        objective, here.theta, limits._replace(steps=limits.steps and limits.steps - held.steps)
-    )
+    end = hessian_free(objective, here.theta, limits.after(held.steps))
     return end._replace(steps=held.steps + end.steps, separation=drift(here.theta, end.theta, 1))
 
 
-@portable(products=True)
-def _effects(block: Rows, model: Model, before: Linear, after: Linear) -> Any:
+def _effects(objective: FlatObjective, before: np.ndarray, after: np.ndarray) -> Array:
     """The most that any row's score moves, and that any row's log-likelihood falls."""
+    ends = objective.problem.model, objective.params(before), objective.params(after)
+    return objective.rows.reduce(_of_block, *ends, combine=larger, width=4 * ends[1].n_scores)
+
+
+@portable(products=True)
+def _of_block(block: Rows, model: Model, before: Linear, after: Linear) -> Array:
     z, later = linear.score(before, block.X), linear.score(after, block.X)
     values = [
         linear.slopes(model, p.extra, s, block.y)[0] for p, s in ((before, z), (after, later))

@@ -13,7 +13,7 @@ from sklearn import datasets, linear_model
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import lincls_jax as lc
-from lincls_jax.fitting import certify
+from lincls_jax.fitting.auto import route
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(100, 4)), columns=list("abcd"))
@@ -106,14 +106,14 @@ def test_held_out_rows_of_a_separable_set_are_predicted_as_well_as_by_scikit_lea
 
 
 @quiet
-@pytest.mark.parametrize(("n_words", "route"), [(300, "newton"), (1200, "hessian_free")])
-def test_word_counts_are_predicted_within_a_tenth_of_scikit_learn(n_words, route):
+@pytest.mark.parametrize(("n_words", "method"), [(300, "newton"), (1200, "hessian_free")])
+def test_word_counts_are_predicted_within_a_tenth_of_scikit_learn(n_words, method):
     rng = np.random.default_rng(0)
     topics = rng.lognormal(0, 0.4, (2, n_words)) / np.arange(1, n_words + 1)
     y = np.arange(500) % 2
     counts = rng.multinomial(50, (topics / topics.sum(1, keepdims=True))[y])
     fits = [lc.LogisticRegression().fit(kind(counts), y) for kind in (np.array, sparse.csr_array)]
-    assert [(fit.status_, fit.route_) for fit in fits] == [("separated", route)] * 2
+    assert [(fit.status_, fit.route_) for fit in fits] == [("separated", method)] * 2
     assert_allclose(fits[0].predict_proba(counts), fits[1].predict_proba(counts), atol=1e-4)
     words = sparse.csr_array(counts)
     assert log_loss(fits[1], words, y) < 1.1 * log_loss(linear_model.LogisticRegression(), words, y)
@@ -193,8 +193,15 @@ def test_data_that_is_only_nearly_separated_raises_no_alarm(overlap):
     assert abs(pulls.sum()) < 1e-4 * abs(pulls).sum()
 
 
+def test_a_flag_whose_two_rows_are_fitted_beyond_doubt_separates_nothing():
+    cells = np.c_[np.r_[X.a, 25, -25], np.arange(102) >= 100]
+    fitted = lc.LogisticRegression().fit(cells * [1, 1e-3], np.r_[X.a + X.b / 2 > 0, 1, 0])
+    assert fitted.status_ == "converged"
+    assert_allclose(fitted.decision_function(cells[100:] * [1, 1e-3]).sum(), 0, atol=1e-6)
+
+
 def test_a_fit_that_plainly_converged_does_not_look_for_separation(monkeypatch):
-    monkeypatch.delattr(certify, "from_hessian")
+    monkeypatch.delattr(route, "from_hessian")
     for estimator in lc.LogisticRegression(), lc.LogisticRegression(solver="newton"):
         assert estimator.fit(X, y).status_ == "converged"
 

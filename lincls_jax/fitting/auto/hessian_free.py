@@ -21,7 +21,7 @@ MOST_CG_STEPS = 100
 
 
 def hessian_free(objective: FlatObjective, start: np.ndarray, limits: Limits) -> End:
-    problem, most = objective.problem, limits.steps or MOST_STEPS
+    problem, most = objective.problem, limits.most(MOST_STEPS)
     # Well below the gradient of a single row, which may be all that a column has.
     tol = max(min(1e-9, 1e-4 / problem.total_weight), 1e-13) if limits.tol is None else limits.tol
 

@@ -31,32 +31,37 @@ NO_GAIN = 1e-17  # In the mean log-likelihood, whose rounding error is larger.
 
 
 @np.errstate(all="ignore")
-def newton(objective: FlatObjective, here: Point, limits: Limits, precision: float = EXACT) -> End:
-    """From a point that has its Hessian."""
-    problem, most = objective.problem, limits.steps or MOST_STEPS
+def newton(
+    objective: FlatObjective,
+    here: Point,
+    limits: Limits,
+    precision: float = EXACT,
+    bounded: bool = False,
+) -> End:
+    """From a point that has its Hessian. `bounded` says that there is a maximum, however flat the way."""
+    problem, most = objective.problem, limits.most(MOST_STEPS)
     sparing = problem.model.concave and problem.n_params >= MANY_PARAMETERS
-    # With a penalty, a concave model has a maximum, however flat the way to it.
-    bounded = problem.model.concave and objective.penalty.l2 > 0
+    bounded = bounded or (problem.model.concave and objective.penalty.l2 > 0)
     steps, earlier, stalls, least = 0, None, 0, np.inf
     while np.isfinite(here.value + here.hessian.sum()):
         factor = curvature(here.hessian)
-        step = _uphill(here, factor)
+        step, undamped = _uphill(here, factor, problem.model.is_linear)
         decrement = here.gradient @ step  # Twice the gain that the step promises.
-        if factor.definite and _has_arrived(objective, here, step, earlier, limits.tol, precision):
+        if undamped and _has_arrived(objective, here, step, earlier, limits.tol, precision):
             return End(here.theta + step, here.value + decrement / 2, steps, here, True)
-        spent = decrement < NO_GAIN and abs(here.gradient).max() < 1e-10
-        if spent and factor.definite:  # It may yet be a maximum, unless the Hessian keeps changing.
+        spent = decrement < NO_GAIN * (1 if undamped else 1000) and abs(here.gradient).max() < 1e-10
+        if spent and undamped:  # It may yet be a maximum, unless the Hessian keeps changing.
             spent = not (bounded or earlier is None or _is_still(earlier, here))
         if spent or steps >= most or stalls == 3:
             break
         there, taken = here, 0
-        if sparing and factor.definite and decrement > precision**2 / 100:
+        if sparing and undamped and decrement > precision**2 / 100:
             there, taken = _quasi_newton(objective, here, factor, most - steps, limits, precision)
         if there is here:
             there, taken = _along(objective, here, step, decrement, sparing, steps >= 4), 1
         # Only a Newton step, at its full length or more, shows whether the Hessian has settled.
         whole = taken == 1 and (there.theta - here.theta) @ step >= 0.99 * (step @ step)
-        earlier = factor if whole or decrement < NO_GAIN else None
+        earlier = factor if undamped and (whole or decrement < NO_GAIN) else None
         stalled = there.value <= here.value and decrement > 0.9 * least
         steps, stalls, least = steps + taken, (stalls + 1) * stalled, min(least, decrement)
         here = there if there.hessian is not None else objective.at(there.theta, hessian=True)
@@ -97,7 +102,7 @@ def _has_arrived(
 
 
 def _is_still(earlier: Curvature | None, here: Point, most: float = MOST_CHANGE_AT_MAXIMUM) -> bool:
-    return bool(earlier and earlier.definite and earlier.change(here.hessian) < most)
+    return bool(earlier and earlier.change(here.hessian) < most)
 
 
 def _quasi_newton(
@@ -119,30 +124,42 @@ def _quasi_newton(
     return end.here, end.steps
 
 
-def _uphill(here: Point, factor: Curvature) -> np.ndarray:
-    """(−H + μD)⁻¹∇ℓ, for the least μ tried that gives a finite, believable gain."""
-    gradient, believable = here.gradient, 1e6 * (1 + abs(here.value))
-    if factor.definite and gradient @ (step := factor.newton_step(gradient)) <= believable:
-        return np.asarray(step)
-    # Both terms have the units of H's diagonal. The second lasts where the curvature underflows.
-    damping = abs(here.hessian.diagonal()) + gradient**2
+def _uphill(here: Point, factor: Curvature, standardized: bool) -> tuple[np.ndarray, bool]:
+    """(−H + μD)⁻¹∇ℓ, for the least μ tried that gives a believable step; and whether μ is 0.
+
+    In `standardized` coordinates we know how long a step can be, and what curvature is mere rounding.
+    """
+    gradient, most = here.gradient, 1e6 * (1 + abs(here.value))
+
+    def is_believable(step: np.ndarray) -> bool:
+        length = abs(step).max() * standardized
+        return bool(
+            gradient @ step <= most and (length < 100 or length < 100 * abs(here.theta).max())
+        )
+
+    if factor.definite and is_believable(step := factor.newton_step(gradient)):
+        return step, True
+    # These terms have the units of H's diagonal. The last two remain where the curvature underflows.
+    damping = abs(here.hessian.diagonal()) + gradient**2 + standardized
     size = np.sqrt(damping + (damping == 0))
     scaled = -here.hessian / size[:, None] / size
 
     def shifted(shift: float) -> np.ndarray:
         inverse = triangular_inverse(cholesky(scaled + shift * np.eye(len(size))))
-        return (inverse @ (gradient / size)) @ inverse / size
+        return np.asarray((inverse @ (gradient / size)) @ inverse / size)
 
     for shift in np.logspace(-13, 13, 27):
-        if gradient @ (step := shifted(shift)) <= believable:
+        if is_believable(step := shifted(shift)):
             # The least shift that works leaves an indefinite Hessian nearly singular.
-            return step if shift < 1e-10 else shifted(2 * shift)
-    return np.zeros(len(size))
+            return step if shift < 1e-10 else shifted(2 * shift), False
+    return np.zeros(len(size)), False
 
 
 def off_saddle(objective: FlatObjective, end: End, limits: Limits) -> End:
     """From a saddle, try both ways along its rising direction, and keep a maximum if one is found."""
-    if end.at_maximum or end.steps == limits.steps or failure(end.last.hessian) != Status.SADDLE:
+    if end.at_maximum or end.steps == limits.steps or objective.problem.model.concave:
+        return end
+    if failure(end.last.hessian) != Status.SADDLE:
         return end
     scaled, size = unit_diagonal(end.last.hessian)
     rising = np.linalg.eigh(scaled)[1][:, 0] / size

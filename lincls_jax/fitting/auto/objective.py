@@ -33,6 +33,12 @@ class Limits(NamedTuple):
     steps: int | None = None
     tol: float | None = None
 
+    def most(self, usual: int) -> int:
+        return usual if self.steps is None else self.steps
+
+    def after(self, steps: int) -> "Limits":
+        return self if self.steps is None else self._replace(steps=self.steps - steps)
+
 
 class End(NamedTuple):
     """Where a method stopped."""
@@ -43,6 +49,12 @@ class End(NamedTuple):
     last: Point  # The last point that was evaluated. θ may be one small step beyond it.
     at_maximum: bool
     separation: Separation | None = None  # If the method itself found one.
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether the gradient is small beside the curvature."""
+        _, _, gradient, hessian = self.last
+        return hessian is not None and (gradient**2 <= 1e-8 * abs(hessian.diagonal()) + 1e-20).all()
 
 
 @dataclass(frozen=True)

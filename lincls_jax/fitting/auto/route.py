@@ -8,12 +8,12 @@ import numpy as np
 from lincls_jax.fitting.auto import precondition
 from lincls_jax.fitting.auto.hessian_free import LBFGS_STEPS, hessian_free
 from lincls_jax.fitting.auto.newton import newton, off_saddle
-from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
+from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
 from lincls_jax.fitting.auto.precondition import Preconditioner
 from lincls_jax.fitting.auto.subsampled import LEAST_RATIO, subsample_size, subsampled
 from lincls_jax.fitting.curvature import COLLINEAR, LARGEST_HESSIAN, curvature
 from lincls_jax.fitting.problem import Problem
-from lincls_jax.fitting.separation import from_drift, separating_columns
+from lincls_jax.fitting.separation import from_drift, from_hessian, separating_columns
 from lincls_jax.penalties import Ridge
 from lincls_jax.rows.standardize import times
 
@@ -59,7 +59,7 @@ def maximize(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObje
             return objective, from_drift(objective, limits), route
         final = problem.n_params > LARGEST_HESSIAN
         end = hessian_free(objective, objective.start, limits if final else _trial(limits))
-        if final or end.steps == limits.steps or _is_proved(objective, end, limits):
+        if final or end.steps == limits.most(_is_proved)(objective, end, limits):
             return objective, end, route
         route = _with_hessian(problem)
     for preconditioner, careful in _preconditioners(problem, penalty):
@@ -70,7 +70,25 @@ def maximize(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObje
         # At the start all rows have one curvature, so this Hessian shows the columns' own collinearity.
         if careful or curvature(here.hessian).inflation < COLLINEAR:
             break
-    return objective, off_saddle(objective, newton(objective, here, limits), limits), "newton"
+    return objective, _by_newton(objective, here, limits), "newton"
+
+
+def _by_newton(objective: FlatObjective, here: Point, limits: Limits) -> End:
+    """If it finds no maximum, either the classes are separated or the maximum is a very flat one."""
+    end, model = (
+        off_saddle(objective, newton(objective, here, limits), limits),
+        objective.problem.model,
+    )
+    if end.at_maximum or not (model.is_linear and objective.penalty.l2 == 0 and end.is_stationary):
+        return end
+    if (
+        (separation := from_hessian(objective, end))
+        or not model.concave
+        or end.steps == limits.steps
+    ):
+        return end._replace(separation=separation)
+    further = newton(objective, end.last, limits.after(end.steps), bounded=True)
+    return further._replace(steps=end.steps + further.steps)
 
 
 def _preconditioners(problem: Problem, penalty: Ridge) -> Iterator[tuple[Preconditioner, bool]]:
@@ -95,7 +113,7 @@ def _for_hessian_free(problem: Problem, penalty: Ridge) -> Preconditioner:
 
 def _trial(limits: Limits) -> Limits:
     """If L-BFGS stalls and a Hessian can be formed, that is quicker than Newton-CG."""
-    return limits._replace(steps=min(limits.steps or LBFGS_STEPS, LBFGS_STEPS))
+    return limits._replace(steps=min(limits.most(LBFGS_STEPS), LBFGS_STEPS))
 
 
 def _is_proved(objective: FlatObjective, end: End, limits: Limits) -> bool:

@@ -67,7 +67,7 @@ def _ends_exactly(problem: Problem) -> bool:
 def _on_all_rows(
     objective: FlatObjective, pilot: End, factor: Curvature, guess: Guess, limits: Limits
 ) -> End | None:
-    problem, most = objective.problem, min(limits.steps or MOST_STEPS, MOST_STEPS)
+    problem, most = objective.problem, min(limits.most(MOST_STEPS), MOST_STEPS)
     exact = _ends_exactly(problem)
     # Of Newton's decrement. While passes are cheap, a few more stand in for the exact last step.
     cheap = problem.n_rows * problem.n_params <= EXACT_CELLS
@@ -89,7 +89,7 @@ def _on_all_rows(
         return None
     if not exact:
         return End(here.theta + step, here.value + here.gradient @ step / 2, steps, here, True)
-    rest = limits._replace(steps=limits.steps and max(limits.steps - steps, 1))
+    rest = limits.after(steps)
     end = newton(objective, objective.at(here.theta + step, hessian=True), rest)
     return end._replace(steps=steps + end.steps)
 
