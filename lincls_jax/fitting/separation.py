@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.linalg import eigh
 
 from lincls_jax.aliases import Array
 from lincls_jax.backend.arrays import flat, larger, namespace
@@ -40,8 +39,8 @@ def from_hessian(objective: FlatObjective, end: End) -> Separation | None:
     if not (np.isfinite(end.last.hessian).all() and (factor := curvature(-metric)).definite):
         return None
     unit = np.asarray(factor.whitener)  # Its rows are directions that move the scores by about 1.
-    curvatures = unit @ -end.last.hessian @ unit.T
-    directions = eigh(curvatures, subset_by_value=(-FLAT, FLAT))[1].T @ unit
+    values, vectors = np.linalg.eigh(unit @ end.last.hessian @ unit.T)
+    directions = vectors[:, abs(values) < FLAT].T @ unit
     # One that is flat at the start too is a redundancy of the model.
     at_start = objective.at(objective.start, hessian=True).hessian
     values, vectors = np.linalg.eigh(directions @ at_start @ directions.T)

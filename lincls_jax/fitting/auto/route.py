@@ -57,9 +57,9 @@ def maximize(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObje
         objective = FlatObjective.of(problem, _for_hessian_free(problem, penalty), penalty)
         if penalty.l2 == 0 and problem.model.is_linear and problem.model.smooth:
             return objective, from_drift(objective, limits), route
-        final = problem.n_params > LARGEST_HESSIAN
+        final = problem.n_params > LARGEST_HESSIAN or objective.precision.ndim == 2
         end = hessian_free(objective, objective.start, limits if final else _trial(limits))
-        if final or end.steps == limits.most(_is_proved)(objective, end, limits):
+        if final or end.steps == limits.steps or _is_proved(objective, end, limits):
             return objective, end, route
         route = _with_hessian(problem)
     for preconditioner, careful in _preconditioners(problem, penalty):
@@ -117,12 +117,11 @@ def _trial(limits: Limits) -> Limits:
 
 
 def _is_proved(objective: FlatObjective, end: End, limits: Limits) -> bool:
-    """A small gradient can hide the difference of two columns that are nearly equal.
+    """Unless the columns were decorrelated, a small gradient can hide two that are nearly equal.
 
-    If they were decorrelated, it cannot. Otherwise the penalty bounds what is left to gain, since it
-    gives every direction some curvature.
+    The penalty gives every direction some curvature, and so bounds what is left to gain.
     """
-    if not end.at_maximum or limits.tol is not None or objective.precision.ndim == 2:
+    if not end.at_maximum or limits.tol is not None:
         return end.at_maximum
     slopes = objective.params(end.last.gradient).coef
     with np.errstate(divide="ignore"):
