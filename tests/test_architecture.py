@@ -14,10 +14,9 @@ FLOORS = [  # A room imports only from lower floors.
     {"report"},
     {"sweeps", "estimators", "derivations"},
     {"fitting"},
-    {"inference"},
-    {"solvers", "models"},
+    {"solvers", "models", "penalties"},
     {"rows"},
-    {"data", "precision"},
+    {"data", "backend"},
     {"aliases", "errors", "progress"},
 ]
 LEVELS = {room: level for level, rooms in enumerate(FLOORS) for room in rooms}

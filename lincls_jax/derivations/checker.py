@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from lincls_jax.backend.precision import float64
 from lincls_jax.derivations.case import Case
 from lincls_jax.derivations.formula import Formula, Unreadable
 from lincls_jax.derivations.layout import Layout, flatten, written_order
@@ -14,7 +15,6 @@ from lincls_jax.derivations.report import Comparison, Report
 from lincls_jax.derivations.target import Target
 from lincls_jax.derivations.tolerance import precision_of
 from lincls_jax.errors import InputError, unknown
-from lincls_jax.precision import float64
 
 Function = Callable[[Any], Any]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lincls_jax.precision.closures import reachable
+from lincls_jax.backend.closures import reachable
 
 
 class Precision(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from lincls_jax.backend.precision import float64
 from lincls_jax.errors import InputError, Message
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.solved import SolvedClassifier
@@ -13,7 +14,6 @@ from lincls_jax.fitting import names
 from lincls_jax.fitting.model_checks import Imprint, check_model, imprint, with_imprint
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model
-from lincls_jax.precision import float64
 
 
 class LogisticRegression(SolvedClassifier):

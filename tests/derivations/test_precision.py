@@ -49,7 +49,7 @@ def test_float64_is_held_to_a_tighter_tolerance():
 
 
 def test_a_function_still_runs_in_float32_before_and_after_its_check():
-    """In its own process, since this clears JAX's caches and every later test would trace anew."""
+    """In its own process, in which nothing has yet entered float64."""
     subprocess.run([sys.executable, "-W", "error", __file__], check=True)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lincls_jax as lc
-from lincls_jax import precision
+from lincls_jax.backend import precision
 
 
 @pytest.fixture(autouse=True)

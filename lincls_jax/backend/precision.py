@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from lincls_jax.precision.closures import reachable
+from lincls_jax.backend.closures import reachable
 
 
 @contextmanager
