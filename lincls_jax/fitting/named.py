@@ -1,13 +1,11 @@
 """Fitting by a solver that the user names: the textbook's steps, on the columns as given."""
 
-from functools import lru_cache
 from typing import Any
 
 import jax
 import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
-from lincls_jax.backend.compiler import Kernel
 from lincls_jax.data.matrices import LazyMatrix, is_sparse
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.certify import Referee
@@ -24,24 +22,23 @@ from lincls_jax.rows.moments import column_moments
 from lincls_jax.rows.sources.padded_sparse import SparseRows
 from lincls_jax.rows.sources.sharded import Sharded, Shards
 from lincls_jax.rows.standardize import Basis
-from lincls_jax.solvers import (
-    BFGS,
-    DampedNewton,
-    FixedHessian,
-    Newton,
-    Solution,
-    Solver,
-    Status,
-)
-from lincls_jax.solvers.loop import run
+from lincls_jax.solvers import Solution, Solver, Status
+from lincls_jax.solvers.loop import Loop, Run
+from lincls_jax.solvers.stretches import Stretches
+
+_SLOTS = 4096  # Of the trace. They are emptied after each stretch, so any `max_iter` fits.
 
 
 def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: float) -> Fit:
     model = problem.model
-    if isinstance(solver, Newton | DampedNewton | FixedHessian | BFGS):
+    if solver.keeps_matrix:
         require_room("This solver", problem.n_params, LARGEST_MATRIX, "Use 'lbfgs' or 'auto'.")
-    given = _traceable(problem, solver), _moments(problem), l2, solver, problem.start, tol
-    solution, params, log_likelihood = _run(steps).fetch(model, *given)
+    given = model, _traceable(problem, solver), _moments(problem), l2, solver, problem.start, tol
+    trace = []
+    for span, end in _stretch.each(*given, steps=steps, hosts=problem.hosts, longest=_SLOTS):
+        solution, params, log_likelihood = end
+        reached = np.arange(span.start + bool(trace), solution.steps + 1)
+        trace.append(solution.trace[reached % _SLOTS])
     if solution.steps == 0 and solution.status != Status.CONVERGED:
         require_finite_start(problem)
     verdict = Referee(problem).of_run(Ridge(l2), Status(int(solution.status)), solution.params)
@@ -52,7 +49,7 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
         float(log_likelihood * problem.total_weight),
         float(solution.value),
         int(solution.steps),
-        solution.trace[: solution.steps + 1],
+        np.concatenate(trace),
         separation=verdict.separation,
         unidentified=verdict.unidentified,
         optimum=Optimum(solution.params, Ridge(l2), fingerprint=(None, float(solution.value)))
@@ -71,8 +68,8 @@ def _moments(problem: Problem) -> Any:
 
 
 def _traceable(problem: Problem, solver: Solver) -> Summable:
-    """The textbook's loop is one compiled call, so all the rows must be in memory."""
-    X, hosts, in_batches = problem.X, problem.hosts, getattr(solver, "batch_size", None)
+    """The textbook's loop is compiled whole, so all the rows must be in memory."""
+    X, hosts, in_batches = problem.X, problem.hosts, solver.in_batches
     if hosts.count > 1:
         if in_batches or hosts.max(is_sparse(X)):
             raise InputError(
@@ -95,20 +92,19 @@ def padded_rows(problem: Problem) -> Rows:
     return Rows.padded(np.asarray(problem.X, float), problem.y, weight, padded_size(len(weight)))
 
 
-@lru_cache(maxsize=64)
-def _run(steps: int) -> Any:
-    @Kernel
-    def solve(
-        model: Model,
-        rows: Summable,
-        moments: Any,
-        l2: Scalar,
-        solver: Solver,
-        start: Params,
-        tol: Scalar,
-    ) -> tuple[Solution, Params, Scalar]:
-        objective = over_rows(model, rows, l2, moments)
-        end = run(objective, solver, start, steps, tol)
-        return end, model.constrained(end.params), objective.log_likelihood(end.params)
-
-    return solve
+@Stretches
+def _stretch(
+    run: Run | None,
+    span: Any,
+    model: Model,
+    rows: Summable,
+    moments: Any,
+    l2: Scalar,
+    solver: Solver,
+    start: Params,
+    tol: Scalar,
+) -> tuple[Run, tuple[Solution, Params, Scalar]]:
+    objective = over_rows(model, rows, l2, moments)
+    run, end = Loop(objective, solver, tol, _SLOTS).stretch(start, run, span)
+    log_likelihood = end.value + objective.penalty_at(end.params) / objective.total_weight
+    return run, (end, model.constrained(end.params), log_likelihood)

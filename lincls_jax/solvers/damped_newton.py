@@ -20,6 +20,8 @@ from lincls_jax.solvers.solver import Solver, State
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class DampedNewton(Solver):
+    keeps_matrix = factorizes = True
+
     def step(
         self, objective: Objective, here: Point, state: State, t: Scalar
     ) -> tuple[Point, State]:

@@ -20,6 +20,7 @@ from lincls_jax.solvers.stopping import Status
 @dataclass(frozen=True)
 class FixedHessian(Solver):
     breakdown = Status.SINGULAR
+    keeps_matrix = factorizes = True
 
     def init(self, objective: Objective, here: Point) -> State:
         return jnp.linalg.inv(objective.hessian(here.params))

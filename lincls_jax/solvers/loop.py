@@ -1,5 +1,6 @@
-"""The two drivers, which repeat a solver's step until the stopping rule says stop."""
+"""The traced loop, which repeats a solver's step until the stopping rule says stop."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -22,58 +23,103 @@ class Solution(NamedTuple):
 
 
 class Run(NamedTuple):
+    """All that the loop needs to go on."""
+
     here: Point
     state: State
     status: Scalar
     steps: Scalar
-
-    def solution(self, trace: Any = None, path: Params = None) -> Solution:
-        return Solution(self.here.params, self.here.value, self.status, self.steps, trace, path)
-
-
-def begin(objective: Objective, solver: Solver, params: Params, tol: Scalar | None) -> Run:
-    here = objective.at(params)
-    return Run(here, solver.init(objective, here), judge(objective, here, tol), 0)
+    first: Scalar  # The objective at the start.
+    recorded: Any  # The objective, and perhaps the parameters, in one slot for each recorded step.
 
 
-def advance(objective: Objective, solver: Solver, run: Run, t: Scalar, tol: Scalar) -> Run:
-    """One step of a run that is still going. One that has stopped stays where it is."""
-    there, state = solver.step(objective, run.here, run.state, t)
-    here, status, steps = _settle(objective, run._replace(state=None), there, tol)
-    return Run(here, state, status, steps)
+class Loop(NamedTuple):
+    """A solver on an objective.
 
+    Args:
+        tol: the gradient size to stop at. None stops only at a value that is not finite.
+        slots: how many steps are recorded. Past that many, the slots are used again from the first.
+        record: the step for each slot, increasing and ending with the last. The default is 0, 1, 2…
+        keep_path: record the parameters, as well as the objective.
+    """
 
-def _settle(
-    objective: Objective, run: Run, there: Point, tol: Scalar
-) -> tuple[Point, Scalar, Scalar]:
-    going = run.status == Status.MAX_STEPS.value
-    status = jnp.where(going, judge(objective, there, tol), run.status)
-    taken = going & (status != Status.DIVERGED.value)
-    # With no gradient, a stopped run's line search ends at once instead of holding up its batch.
-    frozen = run.here._replace(gradient=jax.tree.map(jnp.zeros_like, run.here.gradient))
-    here = jax.tree.map(lambda a, b: jnp.where(taken, a, b), there, frozen)
-    return here, status, run.steps + taken
+    objective: Objective
+    solver: Solver
+    tol: Scalar | None
+    slots: int = 1
+    record: Array | None = None
+    keep_path: bool = False
 
+    def begin(self, params: Params) -> Run:
+        with full_precision():
+            here = self.objective.at(params)
+            state = self.solver.init(self.objective, here)
+            status = judge(self.objective, here, self.tol)
+        recorded = jax.tree.map(lambda a: lax.broadcast(a, (self.slots,)), self._seen(here))
+        return Run(here, state, status, jnp.zeros((), int), here.value, recorded)
 
-def _concluded(objective: Objective, solver: Solver, start: Run, end: Run) -> Run:
-    values = start.here.value, end.here.value
-    return end._replace(status=conclude(end.status, *values, objective.smooth, solver.breakdown))
+    def advance(self, run: Run, t: Scalar) -> Run:
+        """Step t of a run that is still going. One that has stopped stays where it is."""
+        with full_precision():
+            there, state = self.solver.step(self.objective, run.here, run.state, t)
+            going = run.status == Status.MAX_STEPS.value
+            status = jnp.where(going, judge(self.objective, there, self.tol), run.status)
+        taken = going & (status != Status.DIVERGED.value)
+        # With no gradient, a stopped run's line search ends at once instead of holding up its batch.
+        frozen = run.here._replace(gradient=jax.tree.map(jnp.zeros_like, run.here.gradient))
+        here = jax.tree.map(lambda a, b: jnp.where(taken, a, b), there, frozen)
+        return Run(here, state, status, run.steps + taken, run.first, run.recorded)
+
+    def resume(self, run: Run, start: Scalar, stop: Scalar, every_step: bool = False) -> Run:
+        """Steps `start` to `stop`, which may be traced but must be the same for a whole batch.
+
+        With `every_step` the loop never ends early, so it can be differentiated in reverse.
+        """
+
+        def body(carry: tuple[Scalar, Scalar, Run]) -> tuple[Scalar, Scalar, Run]:
+            t, slot, run = carry
+            run = self.advance(run, t)
+            # Each step writes to the next recorded slot, so the write that stays is the right one.
+            slot = (t + 1) % self.slots if self.record is None else slot + (self.record[slot] <= t)
+            write = partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)
+            recorded = jax.tree.map(write, run.recorded, self._seen(run.here))
+            return t + 1, slot, run._replace(recorded=recorded)
+
+        def unfinished(carry: tuple[Scalar, Scalar, Run]) -> Scalar:
+            return (carry[0] < stop) & _any_in_batch(carry[2].status == Status.MAX_STEPS.value)
+
+        carry = start, 0 if self.record is None else jnp.sum(self.record < start), run
+        if every_step:
+            return lax.fori_loop(start, stop, lambda _, carry: body(carry), carry)[2]
+        return lax.while_loop(unfinished, body, carry)[2]
+
+    def solution(self, run: Run) -> Solution:
+        """What has come of a run so far."""
+        reached = (jnp.arange(self.slots) if self.record is None else self.record) <= run.steps
+        recorded = jax.tree.map(
+            partial(jax.vmap(jnp.where, (0, 0, None)), reached), run.recorded, self._seen(run.here)
+        )
+        params, value, _ = run.here
+        status = conclude(
+            run.status, run.first, value, self.objective.smooth, self.solver.breakdown
+        )
+        return Solution(params, value, status, run.steps, *recorded)
+
+    def stretch(self, params: Params, run: Run | None, span: Any) -> tuple[Run, Solution]:
+        """What `Stretches` asks for: with no run, its beginning; otherwise the steps in `span`."""
+        run = self.begin(params) if run is None else self.resume(run, *span)
+        return run, self.solution(run)
+
+    def _seen(self, here: Point) -> Any:
+        return here.value, here.params if self.keep_path else None
 
 
 def finish(
     objective: Objective, solver: Solver, params: Params, steps: Scalar, tol: Scalar
 ) -> Solution:
     """Take up to `steps` steps and keep no trace."""
-
-    def unfinished(run: Run) -> Scalar:
-        return (run.status == Status.MAX_STEPS.value) & (run.steps < steps)
-
-    with full_precision():
-        start = begin(objective, solver, params, tol)
-        end = lax.while_loop(
-            unfinished, lambda r: advance(objective, solver, r, r.steps, tol), start
-        )
-    return _concluded(objective, solver, start, end).solution()
+    loop = Loop(objective, solver, tol)
+    return loop.solution(loop.resume(loop.begin(params), 0, steps))._replace(trace=None)
 
 
 def run(
@@ -85,41 +131,10 @@ def run(
     record: Array | None = None,
     keep_path: bool = False,
 ) -> Solution:
-    """Take up to `steps` steps in a traced loop, and keep a trace.
-
-    Args:
-        tol: the gradient size to stop at. None runs every step, in a loop that can be
-            differentiated in reverse.
-        record: the steps to trace, increasing and ending with `steps`. The default is all, from 0.
-    """
-
-    def seen(run: Run) -> Any:
-        return run.here.value, run.here.params if keep_path else None
-
-    def body(carry: Any) -> Any:
-        t, run, slot, trace = carry
-        run = advance(objective, solver, run, t, tol)
-        # Each step writes to the next recorded slot, so the write that stays is the right one.
-        slot = slot + 1 if record is None else slot + (record[slot] <= t)
-        trace = jax.tree.map(
-            lambda a, b: lax.dynamic_update_index_in_dim(a, b, slot, 0), trace, seen(run)
-        )
-        return t + 1, run, slot, trace
-
-    def unfinished(carry: Any) -> Scalar:
-        return (carry[0] < steps) & _any_in_batch(carry[1].status == Status.MAX_STEPS.value)
-
-    with full_precision():
-        start = begin(objective, solver, params, tol)
-        length = steps + 1 if record is None else len(record)
-        trace = jax.tree.map(lambda a: jnp.broadcast_to(a, (length, *a.shape)), seen(start))
-        carry = (0, start, 0, trace)
-        if tol is None:
-            _, end, slot, trace = lax.fori_loop(0, steps, lambda _, carry: body(carry), carry)
-        else:
-            _, end, slot, trace = lax.while_loop(unfinished, body, carry)
-            trace = jax.tree.map(lambda a: a[jnp.minimum(jnp.arange(length), slot)], trace)
-    return _concluded(objective, solver, start, end).solution(*trace)
+    """A whole run in one traced loop. With no `tol`, it can be differentiated in reverse."""
+    slots = steps + 1 if record is None else len(record)
+    loop = Loop(objective, solver, tol, slots, record, keep_path)
+    return loop.solution(loop.resume(loop.begin(params), 0, steps, every_step=tol is None))
 
 
 @jax.custom_batching.custom_vmap

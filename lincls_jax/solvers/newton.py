@@ -16,6 +16,7 @@ from lincls_jax.solvers.stopping import Status
 @dataclass(frozen=True)
 class Newton(Solver):
     breakdown = Status.SINGULAR
+    keeps_matrix = factorizes = True
 
     def step(
         self, objective: Objective, here: Point, state: State, t: Scalar

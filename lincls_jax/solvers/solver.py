@@ -16,6 +16,15 @@ class Solver:
 
     # What a non-finite step means, if the run was doing well until then.
     breakdown: ClassVar[Status] = Status.DIVERGED
+    # It holds a matrix of parameters × parameters, so too many parameters are refused.
+    keeps_matrix: ClassVar[bool] = False
+    # It factorises or inverts one, which a sweep on a CPU cannot do for many runs at once.
+    factorizes: ClassVar[bool] = False
+
+    @property
+    def in_batches(self) -> bool:
+        """Whether a step visits mini-batches, for which all the rows must be on one device."""
+        return getattr(self, "batch_size", None) is not None
 
     def init(self, objective: Objective, here: Point) -> State:
         return None
