@@ -98,11 +98,14 @@ class SolvedClassifier(Classifier):
         options = dict(self.solver_options or {})
         if self.learning_rate is not None:
             options["learning_rate"] = validation.number("learning_rate", self.learning_rate)
-        if isinstance(self.solver, str) and self.solver not in names.solver_names():
-            raise unknown("solver", self.solver, ["auto", *names.solver_names()])
-        if options.get("batch_size") is not None:
-            validation.whole("batch_size", options["batch_size"], 1)
-        if options.pop("shuffle", self.solver == "stochastic_ascent" or "batch_size" in options):
+        known = {}
+        if isinstance(name := self.solver, str):
+            if name not in names.SOLVERS and name not in names.solver_names():
+                raise unknown("solver", name, ["auto", *names.solver_names()])
+            known = names.solver_options(name)
+        if (batch_size := (known | options).get("batch_size")) is not None:
+            validation.whole("batch_size", batch_size, 1)
+        if options.pop("shuffle", batch_size is not None and (not known or "key" in known)):
             options["key"] = jax.random.key(validation.seed(self.random_state))
         return names.make_solver(self.solver, **options)
 

@@ -10,32 +10,18 @@ from lincls_jax.models import Model
 from lincls_jax.solvers import Optax, Solver
 from lincls_jax.solvers.optax_optimizer import optimizers
 
-MODELS: dict[str, Model] = {
-    "logistic": models.logistic.model,
-    "softmax": models.softmax.model,
-    "probit": models.probit.model,
-    "perceptron": models.perceptron.model,
-    "least_squares": models.least_squares.model,
-    "sigmoid_squares": models.sigmoid_squares.model,
-    "gda": models.gda.model,
-    "qda": models.qda.model,
-    "fisher": models.fisher.model,
-    "gaussian_nb": models.gaussian_nb.model,
-    "bernoulli_nb": models.bernoulli_nb.model,
-    "multinomial_nb": models.multinomial_nb.model,
+MODEL_NAMES = models.NAMES
+_FILES = {name: getattr(models, name) for name in MODEL_NAMES}
+# Without those whose `model` is a function of the columns' numbers of categories.
+MODELS = {name: file.model for name, file in _FILES.items() if isinstance(file.model, Model)}
+MULTICLASS = {"logistic": MODELS["softmax"]} | {
+    name: file.multiclass for name, file in _FILES.items() if hasattr(file, "multiclass")
 }
-MULTICLASS = {"logistic": models.softmax.model, "perceptron": models.perceptron.multiclass}
-MODEL_NAMES = (*MODELS, "categorical_nb")
 
 SOLVERS: dict[str, Any] = {
-    "gradient_ascent": solvers.GradientAscent,
-    "stochastic_ascent": solvers.StochasticAscent,
-    "newton": solvers.Newton,
-    "damped_newton": solvers.DampedNewton,
-    "fixed_hessian": solvers.FixedHessian,
-    "conjugate_gradient": solvers.ConjugateGradient,
-    "bfgs": solvers.BFGS,
-    "lbfgs": solvers.LBFGS,
+    made.__module__.rpartition(".")[2]: made
+    for made in (getattr(solvers, name) for name in solvers.__all__)
+    if issubclass(made, Solver) and made not in (Solver, Optax)
 }
 # What every optax optimiser takes besides its own options. The rate is customary for Adam.
 _OPTAX_OPTIONS = {
@@ -51,10 +37,10 @@ def make_model(model: str | Model, n_classes: int, categories: tuple[int, ...] =
     """The model of that name for this many classes. `categories` counts each column's."""
     if isinstance(model, Model):
         found = model
-    elif model == "categorical_nb":
-        found = models.categorical_nb.model(categories)
-    elif not isinstance(model, str) or model not in MODELS:
+    elif not isinstance(model, str) or model not in MODEL_NAMES:
         raise unknown("model", model, MODEL_NAMES)
+    elif model not in MODELS:
+        found = _FILES[model].model(categories)
     else:
         found = MULTICLASS[model] if n_classes > 2 and model in MULTICLASS else MODELS[model]
     if found.binary and n_classes > 2:
@@ -68,6 +54,11 @@ def make_model(model: str | Model, n_classes: int, categories: tuple[int, ...] =
 
 def solver_names() -> list[str]:
     return list({**SOLVERS, **optimizers()})
+
+
+def solver_class(name: str) -> type[Solver]:
+    """For its traits. Every other name is an optax optimiser's."""
+    return SOLVERS.get(name, Optax)
 
 
 def solver_options(name: str) -> dict[str, Any]:

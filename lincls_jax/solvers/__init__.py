@@ -1,29 +1,19 @@
-"""One step per file, one stopping rule, and the loop that drives them. No solver names a model."""
+"""One step per file, one stopping rule, and the loop that drives them. No solver names a model.
 
-from lincls_jax.solvers.bfgs import BFGS
-from lincls_jax.solvers.conjugate_gradient import ConjugateGradient
-from lincls_jax.solvers.damped_newton import DampedNewton
-from lincls_jax.solvers.fixed_hessian import FixedHessian
-from lincls_jax.solvers.gradient_ascent import GradientAscent
-from lincls_jax.solvers.lbfgs import LBFGS
-from lincls_jax.solvers.loop import Solution
-from lincls_jax.solvers.newton import Newton
-from lincls_jax.solvers.optax_optimizer import Optax
-from lincls_jax.solvers.solver import Solver
-from lincls_jax.solvers.stochastic_ascent import StochasticAscent
-from lincls_jax.solvers.stopping import Status
+A line here makes a solver known everywhere, by the name of its file.
+"""
 
-__all__ = [
-    "BFGS",
-    "LBFGS",
-    "ConjugateGradient",
-    "DampedNewton",
-    "FixedHessian",
-    "GradientAscent",
-    "Newton",
-    "Optax",
-    "Solution",
-    "Solver",
-    "Status",
-    "StochasticAscent",
-]
+from lincls_jax.solvers.bfgs import BFGS as BFGS
+from lincls_jax.solvers.conjugate_gradient import ConjugateGradient as ConjugateGradient
+from lincls_jax.solvers.damped_newton import DampedNewton as DampedNewton
+from lincls_jax.solvers.fixed_hessian import FixedHessian as FixedHessian
+from lincls_jax.solvers.gradient_ascent import GradientAscent as GradientAscent
+from lincls_jax.solvers.lbfgs import LBFGS as LBFGS
+from lincls_jax.solvers.loop import Solution as Solution
+from lincls_jax.solvers.newton import Newton as Newton
+from lincls_jax.solvers.optax_optimizer import Optax as Optax
+from lincls_jax.solvers.solver import Solver as Solver
+from lincls_jax.solvers.stochastic_ascent import StochasticAscent as StochasticAscent
+from lincls_jax.solvers.stopping import Status as Status
+
+__all__ = [name for name in dir() if name[0].isupper()]

@@ -1,10 +1,9 @@
 """The built-in models by name. Importing this loads no JAX, so a command's help can list them."""
 
-# The estimator that fits each. `LikelihoodClassifier` is given the name.
-ESTIMATORS = {
+from lincls_jax.models import NAMES
+
+_OWN_ESTIMATORS = {
     "logistic": "LogisticRegression",
-    "softmax": "LikelihoodClassifier",
-    "probit": "LikelihoodClassifier",
     "gda": "GDA",
     "qda": "QDA",
     "naive_bayes": "NaiveBayes",
@@ -14,9 +13,9 @@ ESTIMATORS = {
     "categorical_nb": "CategoricalNB",
     "fisher": "FisherLDA",
     "perceptron": "Perceptron",
-    "least_squares": "LikelihoodClassifier",
-    "sigmoid_squares": "LikelihoodClassifier",
 }
+# The estimator that fits each. `LikelihoodClassifier` is given the name.
+ESTIMATORS = dict.fromkeys(NAMES, "LikelihoodClassifier") | _OWN_ESTIMATORS
 COMPARED = tuple(name for name in ESTIMATORS if name != "softmax")  # It would repeat logistic.
 FOLDS = 5  # On which they are scored, unless the user says otherwise.
 
