@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from lincls_jax.cli.terminal import notice, show
-from lincls_jax.errors import spell
 from lincls_jax.progress import progress
 
 
@@ -24,14 +23,16 @@ def sweep(config: Path, overrides: tuple[str, ...], out: Path | None, dry_run: b
     """
     import jax
 
-    from lincls_jax.sweeps.identity import short_name
+    from lincls_jax.sweeps.chunks import bytes_in_flight, chunks_of
+    from lincls_jax.sweeps.folder import short_name
     from lincls_jax.workflows.sweep import plan_sweep, run_plan
 
-    plan = plan_sweep(config, overrides, lambda message: notice(spell(message, "config")))
+    plan = plan_sweep(config, overrides, notice)
     if dry_run:
+        working = max(map(bytes_in_flight, plan.groups))
         click.echo(
-            f"{plan.n_runs:,} runs in {len(plan.chunks()):,} chunks. Memory: about "
-            f"{plan.result_bytes / 1e6:,.1f} MB of results and {plan.working_bytes / 1e6:,.1f} MB "
+            f"{plan.n_runs:,} runs in {len(chunks_of(plan)):,} chunks. Memory: about "
+            f"{plan.result_bytes / 1e6:,.1f} MB of results and {working / 1e6:,.1f} MB "
             "to work in, beyond JAX's own."
         )
         return

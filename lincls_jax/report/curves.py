@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.report import scales, style
 from lincls_jax.report.facets import describe, split, varying
-from lincls_jax.sweeps.result import PLAIN_ASCENT, SCORES, Result, selected
+from lincls_jax.sweeps.result import SCORES, Result, selected
 
+_PLAIN_ASCENT = ["gradient_ascent", "sgd"]  # The solvers whose stability limit is 2/L.
 _MOST_LINES = 8
 _MOST_POINTS = 400
 _BAND = (0.1, 0.5, 0.9)
@@ -92,7 +93,7 @@ def loss_by_rate(result: Result, runs: pd.DataFrame | None = None, ax: Axes | No
     ax.set_xscale("log")
     scales.for_losses(ax, -runs.objective.to_numpy(), start=-result.traces[runs.index, 0].min())
     _mark_diverged(ax, pd.concat(diverged))
-    _mark_limits(ax, result, runs[runs.solver.isin(PLAIN_ASCENT)])
+    _mark_limits(ax, result, runs[runs.solver.isin(_PLAIN_ASCENT)])
     _legend(ax)
     return style.label(ax, _AXES["learning_rate"], "final loss")
 

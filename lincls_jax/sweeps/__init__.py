@@ -1,6 +1,7 @@
 """From a config to a table of runs, and the folder that holds them.
 
-A config is read (`reading`), checked (`config`, `options`) and turned into a `plan` of `groups`
-over `samples`, cut into chunks by `layout`. `execute` gives the chunks to the `engine`, which
-maps their runs over the devices (`grid`), and builds the `result`, which a `folder` keeps.
+A config is read (`reading`), checked (`config`, in the vocabulary of `axes`) and turned into a
+`plan`: groups of runs on samples of `data`. A group is cut into `chunks`, and `run` computes one.
+`execute` deals them out to the cores or devices and builds the `result`, which a `folder` keeps.
+`custom` finds what users define in their own files.
 """

@@ -3,19 +3,31 @@
 import math
 import reprlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from lincls_jax.errors import InputError, unknown
-from lincls_jax.sweeps.limits import MOST_RUNS
+from lincls_jax.errors import InputError, spell, unknown
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Section")
 
+MOST_RUNS = 1_000_000
+
 brief = reprlib.repr  # A wrong value may be a long one.
+
+
+@contextmanager
+def within(place: str = "") -> Iterator[None]:
+    """An error starts with this place, and names its options as a config does."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (place + spell(error, "config"),)
+        raise
 
 
 def combinations(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:

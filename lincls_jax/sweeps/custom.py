@@ -1,6 +1,7 @@
-"""A user's own model in a config: `my_model.py:name`, or an `lc.Model` in a dict."""
+"""What is a user's own in a config: a file, `my_model.py:name`, or an `lc.Model` in a dict."""
 
 import hashlib
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,24 @@ from lincls_jax.fitting.problem import starting_point
 from lincls_jax.models import Model
 
 
+def find_file(name: str, folder: Path) -> Path:
+    with suppress(OSError, RuntimeError):  # A name that is too long, or an unknown user's home.
+        if (path := folder / Path(name).expanduser()).exists():
+            return path
+    raise InputError(f"There is no file {folder / name}.")
+
+
 def find_model(name: Any, folder: Path) -> str | Model:
     """The model that a file defines. A built-in name, or a model itself, is returned as it is."""
     if not isinstance(name, str) or ".py" not in name:
         return name
     file, colon, attribute = name.rpartition(":")
     if not colon or not file.endswith(".py"):
-        raise InputError(f"model: Name the model in the file too, as in {Path(name).name}:model.")
-    path = folder / file
+        raise InputError(f"Name the model in the file too, as in {Path(name).name}:model.")
+    path = find_file(file, folder)
     defined = _models_in(path, path.read_bytes() if path.is_file() else b"")
     if attribute not in defined:
-        raise InputError(f"model: {unknown(f'lc.Model in {file}', attribute, defined)}")
+        raise unknown(f"lc.Model in {file}", attribute, defined)
     return defined[attribute]
 
 

@@ -4,33 +4,43 @@
 in `parts/`. Every file appears whole or not at all.
 """
 
+import hashlib
 import json
+import platform
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+import numpy as np
+import pandas as pd
 from filelock import FileLock, Timeout
 
+from lincls_jax.backend.devices import default_devices
 from lincls_jax.data.atomic import replacing
 from lincls_jax.errors import InputError, listing
-from lincls_jax.sweeps import storage
-from lincls_jax.sweeps.engine import Part, compute
+from lincls_jax.fitting.names import MODEL_NAMES
+from lincls_jax.sweeps import custom
+from lincls_jax.sweeps.chunks import Chunk, Shape, shape_of
+from lincls_jax.sweeps.config import resolve
+from lincls_jax.sweeps.data import Sample, sample_of, sources_of
 from lincls_jax.sweeps.execute import OnProgress, execute
-from lincls_jax.sweeps.identity import difference, environment, identity
-from lincls_jax.sweeps.layout import Chunk, Shape
 from lincls_jax.sweeps.plan import Plan
-from lincls_jax.sweeps.result import Result
-from lincls_jax.sweeps.samples import sample_of
+from lincls_jax.sweeps.result import ByRun, Result
+from lincls_jax.sweeps.run import Part, compute
 
-FORMAT = 1
-_OURS = (*storage.FILES, "parts", "figures", "report.html")
+FORMAT = 1  # Of the files.
+REVISION = 2  # Of the results. Raise it whenever the same config comes to give other runs.
+_OURS = ("runs.csv", "traces.npz", "params.npz", "parts", "figures", "report.html")
 _REQUIRED = {"finished", "config", "data_hashes", "model_hashes", "layout", "environments"}
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile)
+_FORMULA = r"(?='*[=+\-@\t\r])"  # Text that a spreadsheet would run, if it began a cell.
 
 Manifest = dict[str, Any]
 
@@ -69,42 +79,48 @@ class Folder:
         if not manifest["finished"]:
             raise InputError(f"The sweep in {self.path} is unfinished. Run it again to resume it.")
         try:
-            return storage.load(self.path, manifest)
+            return _load(self.path, manifest)
         except _DAMAGE as error:
             raise InputError(f"The sweep in {self.path} is damaged: {error}") from None
 
-    def _finish(self, plan: Plan, manifest: Manifest, on_progress: OnProgress) -> Result:
-        if (here := environment()) not in manifest["environments"]:
-            manifest = self._write(manifest | {"environments": [*manifest["environments"], here]})
-        (self.path / "parts").mkdir(exist_ok=True)
-        # Rounding depends on a chunk's shape, and a chaotic run amplifies it.
-        plan = replace(plan, shapes=[Shape(*shape) for shape in manifest["layout"]])
-        result = execute(plan, on_progress, self._parts)
-        self._write(manifest | {"finished": True} | storage.save(result, self.path))
-        return result
-
-    def _parts(self, chunks: dict[int, Chunk]) -> list[Part]:
-        paths, parts = {i: self.path / "parts" / f"{i:06}.npz" for i in chunks}, {}
-        for i, path in paths.items():
-            with suppress(*_DAMAGE):
-                parts[i] = storage.load_arrays(path)
-        if missing := [i for i in chunks if i not in parts]:
-            for i, part in zip(missing, compute([chunks[i] for i in missing]), strict=True):
-                storage.save_arrays(paths[i], part)
-                parts[i] = part
-        return [parts[i] for i in chunks]
-
     def _claim(self, plan: Plan) -> Manifest:
+        """The manifest of this plan's sweep, written now if the folder has none that can be used."""
         wanted = identity(plan)
         if (self.path / "sweep.json").exists():
             manifest = self._manifest()
-            if not (other := difference(manifest, wanted)):
+            if other := _difference(manifest, wanted):
+                raise InputError(f"{self.path} holds a sweep with {other}. Choose another folder.")
+            if manifest.get("revision") == REVISION:
                 return manifest
-            raise InputError(f"{self.path} holds a sweep with {other}. Choose another folder.")
-        if taken := [name for name in _OURS if (self.path / name).exists()]:
+            origin = f"{self.path} is from another version of lincls_jax, whose results can differ."
+            if manifest["finished"]:
+                plan.notify(f"{origin} It is loaded as it is. To run again, choose another folder.")
+                return manifest
+            plan.notify(f"{origin} It was unfinished, so all its runs are computed again.")
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.path / "parts")
+        elif taken := [name for name in _OURS if (self.path / name).exists()]:
             raise InputError(f"{self.path} already holds {listing(taken)}. Choose another folder.")
-        fresh = {"layout": plan.shapes, "environments": [environment()]}
-        return self._write({"format": FORMAT, "finished": False, **wanted, **fresh})
+        fresh = {"layout": list(map(shape_of, plan.groups)), "environments": [_environment()]}
+        versions = {"format": FORMAT, "revision": REVISION}
+        return self._write({**versions, "finished": False, **wanted, **fresh})
+
+    def _finish(self, plan: Plan, manifest: Manifest, on_progress: OnProgress) -> Result:
+        if (here := _environment()) not in manifest["environments"]:
+            manifest = self._write(manifest | {"environments": [*manifest["environments"], here]})
+        (self.path / "parts").mkdir(exist_ok=True)
+        # Rounding depends on a chunk's shape, and a chaotic run amplifies it.
+        shapes = [Shape(*shape) for shape in manifest["layout"]]
+        result = execute(plan, on_progress, shapes, self._part)
+        self._write(manifest | {"finished": True} | _save(result, self.path))
+        return result
+
+    def _part(self, number: int, chunk: Chunk) -> Part:
+        path = self.path / "parts" / f"{number:06}.npz"
+        with suppress(*_DAMAGE):
+            return _load_arrays(path)
+        _save_arrays(path, part := compute(chunk))
+        return part
 
     def _manifest(self) -> Manifest:
         path = self.path / "sweep.json"
@@ -127,3 +143,149 @@ class Folder:
         with replacing(self.path / "sweep.json") as draft:
             draft.write_text(json.dumps(manifest, indent=1, allow_nan=False) + "\n")
         return manifest
+
+
+# What makes two sweeps the same one.
+
+
+def identity(plan: Plan) -> dict[str, Any]:
+    """Everything that decides a sweep's results, as it reads back from JSON."""
+    own = {group.model_name: group for group in plan.groups if group.model_name not in MODEL_NAMES}
+    return {
+        "config": plan.config.plain(),
+        "data_hashes": [source.digest for source in plan.sources],
+        "model_hashes": {
+            name: custom.digest(group.model, group.n_features, group.n_classes)
+            for name, group in own.items()
+        },
+    }
+
+
+def short_name(plan: Plan) -> str:
+    return hashlib.sha256(json.dumps(identity(plan)).encode()).hexdigest()[:8]
+
+
+def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+    """How two identities differ, in words. Empty if they do not."""
+    old, new = stored["config"], wanted["config"]
+    # Compared as text, because the order of solvers and of their options is that of the runs.
+    if changed := [key for key in new if json.dumps(old.get(key)) != json.dumps(new[key])]:
+        return f"a different config ({', '.join(changed)})"
+    if stored["data_hashes"] != wanted["data_hashes"]:
+        return "different data"
+    return "a different model" if stored["model_hashes"] != wanted["model_hashes"] else ""
+
+
+def _environment() -> dict[str, str]:
+    libraries = ("lincls_jax", "jax", "jaxlib", "numpy", "optax", "scikit-learn")
+    device = default_devices()[0]
+    return {
+        "python": platform.python_version(),
+        **{name: version(name) for name in libraries},
+        "device": f"{device.platform} ({device.device_kind}, {platform.machine()})",
+    }
+
+
+# A finished sweep as files.
+
+
+def _save(result: Result, folder: Path) -> dict[str, Any]:
+    """Write the files, and return what the manifest must hold for `_load`."""
+    columns = _save_table(folder / "runs.csv", result.runs)
+    _save_arrays(folder / "traces.npz", {"steps": result.steps, "traces": result.traces})
+    named = {
+        f"{kind}/{number}/{name}": array
+        for kind, by_run in [("params", result.params), ("paths", result.paths)]
+        for number, group in enumerate(by_run.groups)
+        for name, array in group.items()
+    }
+    _save_arrays(folder / "params.npz", named)
+    return {
+        "group_sizes": result.params.sizes,
+        "columns": columns,
+        "table_hash": _lines_digest(folder / "runs.csv"),
+        "criteria": result.criteria,
+        "limits": result.limits.astype(object).where(result.limits.notna(), None).to_dict("list"),
+    }
+
+
+def _load(folder: Path, manifest: dict[str, Any]) -> Result:
+    # Rows that were sorted or deleted in a spreadsheet would no longer go with their traces.
+    if _lines_digest(folder / "runs.csv") != manifest["table_hash"]:
+        raise ValueError("runs.csv has been edited. Restore it, or sweep into another folder.")
+    traces, named = _load_arrays(folder / "traces.npz"), _load_arrays(folder / "params.npz")
+    limits = {k: [np.nan if x is None else x for x in v] for k, v in manifest["limits"].items()}
+    return Result(
+        runs=_load_table(folder / "runs.csv", manifest["columns"]),
+        steps=traces["steps"],
+        traces=traces["traces"],
+        params=_by_run(named, "params", manifest["group_sizes"]),
+        paths=_by_run(named, "paths", manifest["group_sizes"]),
+        config=manifest["config"],
+        criteria=manifest["criteria"],
+        find_limits=partial(pd.DataFrame, limits),
+        find_sample=partial(_sample, manifest),
+    )
+
+
+def _save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with replacing(path) as draft:
+        np.savez(draft, **arrays)
+
+
+def _load_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, np.load(file) as archive:
+        return dict(archive)
+
+
+def _save_table(path: Path, runs: pd.DataFrame) -> dict[str, str]:
+    """Return the kind of each column. A quote defuses text that looks like a formula."""
+    kinds = {name: pd.api.types.infer_dtype(runs[name]) for name in runs}
+    safe = {
+        name: runs[name].map(partial(re.sub, f"^{_FORMULA}", "'"), na_action="ignore")
+        for name in runs
+        if kinds[name] == "string"
+    }
+    with replacing(path) as draft:
+        runs.assign(**safe).to_csv(draft, index=False)
+    return kinds
+
+
+def _load_table(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
+    # Left to itself, pandas reads the name "NA" as missing, and may round a float's last digit.
+    readers = {
+        "string": lambda cell: re.sub(f"^'{_FORMULA}", "", cell) or np.nan,
+        "floating": lambda cell: float(cell or "nan"),
+    }
+    converters = {name: readers[kind] for name, kind in kinds.items() if kind in readers}
+    return pd.read_csv(
+        path, converters=converters, keep_default_na=False, na_values=[""], low_memory=False
+    )
+
+
+def _lines_digest(path: Path) -> str:
+    """Blind to line endings, which version control may change."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for line in file:
+            digest.update(line.rstrip(b"\r\n") + b"\n")
+    return digest.hexdigest()
+
+
+def _by_run(named: dict[str, np.ndarray], kind: str, sizes: list[int]) -> ByRun:
+    groups: list[dict[str, np.ndarray]] = [{} for _ in sizes]
+    for key, array in named.items():
+        prefix, number, name = key.split("/", 2)
+        if prefix == kind:
+            groups[int(number)][name] = array
+    return ByRun(groups, sizes)
+
+
+def _sample(manifest: dict[str, Any], run: Any) -> Sample:
+    """The folder holds no rows, so they are made or read again, from the working directory."""
+    config = resolve(manifest["config"])
+    sources = sources_of(config.data, Path.cwd(), lambda notice: None)
+    for source, digest in zip(sources, manifest["data_hashes"], strict=True):
+        if source.label == run["data"] and source.digest != digest:
+            raise InputError(f"{source.name} has changed since the sweep.")
+    return sample_of(config, sources, run)

@@ -10,8 +10,8 @@ from ruamel.yaml import YAML, MappingNode, SequenceNode
 
 from lincls_jax.errors import InputError
 from lincls_jax.sweeps.config import solvers_by_name
-from lincls_jax.sweeps.limits import LARGEST_CONFIG
 
+LARGEST_CONFIG = 1_000_000  # In bytes, and in values once YAML's aliases are written out.
 _SHORTHAND = {"data": "source", "model": "name"}  # What a bare value stands for.
 
 

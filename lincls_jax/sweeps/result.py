@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from lincls_jax.errors import InputError, listing, unknown
-from lincls_jax.sweeps.samples import Sample
+from lincls_jax.sweeps.data import Sample
 
 REPEATS = ["seed", "fold"]
 SCORES = ["log_likelihood", "error", "test_log_likelihood", "test_error", "excess_error"]
 OUTCOMES = ["status", "steps", "objective", *SCORES]
-PLAIN_ASCENT = ["gradient_ascent", "sgd"]  # The solvers whose stability limit is 2/L.
 _SEVERITY = ["converged", "max_steps", "separated", "saddle", "singular", "diverged"]
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import jax
 
-from lincls_jax.errors import InputError
+from lincls_jax.errors import spell
+from lincls_jax.sweeps.axes import within
 from lincls_jax.sweeps.config import resolve
 from lincls_jax.sweeps.execute import OnProgress, execute
 from lincls_jax.sweeps.plan import Plan, make_plan
@@ -41,18 +42,14 @@ def plan_sweep(
     config: ConfigSource, overrides: Sequence[str] = (), notify: Callable[[str], None] | None = None
 ) -> Plan:
     """Check the config and the data, and run nothing."""
-    try:
+    say = notify or logging.getLogger("lincls_jax").warning
+    with within(f"{config}: " if isinstance(config, str | os.PathLike) else ""):
         raw, folder = read_config(config, overrides)
         with jax.enable_x64():
-            return make_plan(
-                resolve(raw), folder, notify or logging.getLogger("lincls_jax").warning
-            )
-    except InputError as error:
-        if isinstance(config, str | os.PathLike):
-            raise InputError(f"{config}: {error}") from error.__cause__
-        raise
+            return make_plan(resolve(raw), folder, lambda notice: say(spell(notice, "config")))
 
 
+@within()
 def run_plan(
     plan: Plan, out: str | os.PathLike[str] | None, on_progress: OnProgress | None
 ) -> Result:

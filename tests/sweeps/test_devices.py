@@ -6,8 +6,8 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import jax
@@ -16,7 +16,10 @@ import pandas as pd
 import pytest
 
 import lincls_jax as lc
-from lincls_jax.sweeps import grid, iterates, layout
+from lincls_jax.backend import devices
+from lincls_jax.sweeps import chunks, run
+from lincls_jax.sweeps import folder as folders
+from lincls_jax.sweeps.chunks import Shape
 from lincls_jax.sweeps.execute import execute
 from lincls_jax.sweeps.folder import Folder
 from lincls_jax.workflows.sweep import plan_sweep
@@ -33,21 +36,20 @@ CONFIGS = {
     "folds": {"data": "exam_scores", "solvers": "newton", "steps": 20, "folds": 5},
 }
 RESUMED = ascent(20)
+RUNS = run._runs
 
 
 @contextmanager
 def watching():
-    """For each compiled call of a solver, the device and the traces of each piece of its result."""
-    calls, call = [], iterates.call_once_compiled
+    """For each chunk of a named solver, the device that held its rows, and its traces."""
+    calls, call = [], run._runs
 
-    def watched(*args):
-        result = call(*args)
-        if isinstance(result, dict):
-            shards = result["trace"].addressable_shards
-            calls.append([(s.device.platform, s.device.id, np.array(s.data)) for s in shards])
+    def watched(recipe, stack, *args, steps):
+        result, (device,) = call(recipe, stack, *args, steps=steps), stack.rows.X.devices()
+        calls.append((device.platform, device.id, result["trace"]))
         return result
 
-    with mock.patch.object(iterates, "call_once_compiled", watched):
+    with mock.patch.object(run, "_runs", watched):
         yield calls
 
 
@@ -59,21 +61,22 @@ def outcome(sweep, *args):
 
 def resume(folder, on_progress=lambda done, total: None):
     """In seven chunks of three runs, unless the folder has its own layout."""
-    # The stability limits would double the time spent compiling.
-    limits = mock.patch("lincls_jax.sweeps.execute.stability_limits", lambda _: pd.DataFrame())
-    with jax.enable_x64(), limits:
-        plan = replace(plan_sweep(RESUMED), shapes=[layout.Shape(1, 3)])
-        return Folder(folder).complete(plan, on_progress)
+    with jax.enable_x64(), mock.patch.object(folders, "shape_of", lambda group: Shape(1, 3)):
+        return Folder(folder).complete(plan_sweep(RESUMED), on_progress)
 
 
 def interrupt(folder):
+    """Leave chunks 0, 1 and 2."""
+
     def stop(done, total):
-        if done:
+        if done > 6:
             raise KeyboardInterrupt
 
     folder.mkdir()
     with suppress(KeyboardInterrupt):
         resume(folder, stop)
+    for path in folder.glob("parts/00000[3-6].npz"):
+        path.unlink()
 
 
 def assert_close(ours, theirs):
@@ -93,18 +96,16 @@ def three(tmp_path_factory):
 
 @pytest.mark.parametrize(("name", "shape"), [("rates", (1, 3)), ("folds", (2, 1))])
 def test_each_device_computes_its_own_share_of_an_uneven_count(three, name, shape):
-    result, (pieces,) = three[name]
-    assert [(number, trace.shape[:2]) for _, number, trace in pieces] == [
+    _, calls = three[name]
+    assert sorted((number, trace.shape[:2]) for _, number, trace in calls) == [
         (number, shape) for number in range(3)
     ]
-    traces = np.vstack([trace.reshape(np.prod(shape), -1) for *_, trace in pieces])
-    np.testing.assert_array_equal(traces[: len(result["runs"])], result["traces"])
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_the_default_device_agrees_with_three_cpu_devices(three, name):
     result, calls = outcome(lc.sweep, CONFIGS[name])
-    assert {piece[0] for pieces in calls for piece in pieces} == {jax.default_backend()}
+    assert {platform for platform, *_ in calls} == {jax.default_backend()}
     assert_close(result, three[name][0])
 
 
@@ -112,12 +113,12 @@ def test_a_sweep_resumes_on_another_number_of_devices(three, tmp_path):
     folder = shutil.copytree(three["folder"] / "interrupted", tmp_path / "copy")
     assert len(list(folder.glob("parts/*.npz"))) == 3
     result, calls = outcome(resume, folder)
-    assert sum(map(len, calls)) == 4
+    assert len(calls) == 4
     assert_close(result, three["resumed"][0])
 
 
 def test_devices_compute_only_the_chunks_that_a_folder_lacks(three):
-    assert [len(pieces) for pieces in three["resumed"][1]] == [1, 3, 1]
+    assert len(three["resumed"][1]) == 5
 
 
 @pytest.fixture
@@ -129,33 +130,84 @@ def one_cpu():
 @pytest.fixture
 def small_card(one_cpu, monkeypatch):
     """The sizes that one accelerator of 64 MiB would get."""
-    monkeypatch.setattr(layout, "_accelerator_bytes", lambda: 2**26 // 16)
-    monkeypatch.setattr(layout, "n_cores", lambda: 1)
+    monkeypatch.setattr(chunks, "_room", lambda group: 2**26 // 16)
+    monkeypatch.setattr(chunks, "n_cores", lambda: 1)
     return 2**26
+
+
+def temporary_bytes(call):
+    """What the compiled steps of a call of `run._runs` need, beyond their inputs and results."""
+    steps = jax.jit(lambda *args: RUNS._f(RUNS._begin(*args), (0, 2), *args))
+    with jax.enable_x64():
+        return steps.lower(*call.args).compile().memory_analysis().temp_size_in_bytes
 
 
 def test_chunks_fit_an_accelerator_and_share_one_copy_of_the_rows(small_card):
     config = ascent(600, data={"source": "logistic_truth", "rows": 3000}, steps=2)
     with (
-        mock.patch.object(grid, "_padded", wraps=grid._padded) as padded,
-        mock.patch.object(iterates, "call_once_compiled", wraps=iterates.call_once_compiled) as run,
+        mock.patch.object(run._Stack, "of", wraps=run._Stack.of) as padded,
+        mock.patch.object(run, "_runs", wraps=run._runs) as runs,
     ):
         traces = lc.sweep(config).traces
-    assert (run.call_count, padded.call_count) == (5, 1)
-    jitted, *args = run.call_args.args
-    with jax.enable_x64():
-        assert jitted.lower(*args).compile().memory_analysis().temp_size_in_bytes < small_card / 8
+    assert (runs.call_count, padded.call_count) == (5, 1)
+    assert temporary_bytes(runs.call_args) < small_card / 8
     data = lc.data.logistic_truth(rows=3000)
     A, signs = np.c_[np.ones(3000), data.X], 2 * data.y - 1
     margins = np.outer(np.geomspace(0.01, 5, 600), signs * (A @ (signs @ A)) / 6000)
     np.testing.assert_allclose(traces[:, 1], -np.logaddexp(0, -margins).mean(1), rtol=1e-12)
 
 
+@pytest.mark.parametrize(("solver", "card"), [("gradient_ascent", 2**26), ("newton", 2**31)])
+def test_blocks_on_an_accelerator_allow_for_the_classes(solver, card, one_cpu, monkeypatch):
+    monkeypatch.setattr(chunks, "_room", lambda group: card // 16)
+    data = {"X": np.random.default_rng(0).normal(size=(20_000, 16)), "y": np.arange(20_000) % 26}
+    with (
+        mock.patch.object(run, "_runs", side_effect=InterruptedError) as runs,
+        pytest.raises(InterruptedError),
+    ):
+        lc.sweep({"data": data, "solvers": solver, "steps": 2, "l2": {"range": 64}})
+    assert temporary_bytes(runs.call_args) < card / 8
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """A GPU as the default backend. Nothing can run on it."""
+    card, real = mock.Mock(platform="gpu", memory_stats=lambda: None), jax.local_devices
+    cpu = real(backend="cpu")[:1]
+    fake = SimpleNamespace(
+        local_devices=lambda backend: cpu if backend else [card], default_device=jax.default_device
+    )
+    monkeypatch.setattr(devices, "jax", fake)
+    monkeypatch.setattr(chunks, "n_cores", lambda: 5)
+    return card
+
+
+def platforms(config):
+    (group,) = plan_sweep(config).groups
+    return [device.platform for device in chunks.workers(group)]
+
+
+def test_a_sweep_sent_to_the_cpu_of_a_gpu_host_gets_every_core(card):
+    assert platforms(ascent(8)) == ["gpu"]
+    with jax.default_device("cpu"):
+        assert platforms(ascent(8)) == ["cpu"] * 5
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "runs", "expected"), [(1, 64, "cpu"), (1, 10_000, "gpu"), (100, 64, "gpu")]
+)
+def test_batches_of_one_row_go_to_a_card_only_if_their_runs_fill_it(
+    card, batch_size, runs, expected
+):
+    solvers = {"stochastic_ascent": {"batch_size": batch_size}}
+    assert set(platforms(ascent(1, solvers=solvers, seeds={"range": runs}))) == {expected}
+
+
 def test_an_accelerators_batch_of_factorisations_is_taken_in_turn_on_a_cpu(one_cpu):
     data = {"source": "logistic_truth", "features": 40}
     plan = plan_sweep({"data": data, "solvers": "newton", "l2": [1, 9], "steps": 1, "tol": 0})
     with mock.patch.object(jax.lax, "map", wraps=jax.lax.map) as in_turn:
-        traces = execute(replace(plan, shapes=[layout.Shape(1, 2)]), lambda *_: None).traces
+        traces = execute(plan, lambda *_: None, [Shape(1, 2)]).traces
     assert in_turn.called
     data = lc.data.logistic_truth(features=40)
     A, signs = np.c_[np.ones(200), data.X], 2 * data.y - 1

@@ -13,7 +13,7 @@ import pytest
 
 import lincls_jax as lc
 from lincls_jax.sweeps import folder as folders
-from lincls_jax.sweeps import layout
+from lincls_jax.sweeps.chunks import Shape
 from lincls_jax.sweeps.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -26,9 +26,9 @@ import os, pathlib, signal, sys, time
 import lincls_jax as lc
 from lincls_jax.sweeps import folder
 
-def fatal(chunks, compute=folder.compute):
-    if chunks[-1].settings.stop < chunks[-1].group.n_settings:
-        return compute(chunks)
+def fatal(chunk, compute=folder.compute):
+    if chunk.settings.stop < chunk.group.n_settings:
+        return compute(chunk)
     while not pathlib.Path(sys.argv[2], "parts", "000000.npz").exists():
         time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGKILL)
@@ -47,7 +47,7 @@ def chaotic(ascent):
 @pytest.fixture
 def computed(monkeypatch):
     chunks, compute = [], folders.compute
-    monkeypatch.setattr(folders, "compute", lambda some: chunks.extend(some) or compute(some))
+    monkeypatch.setattr(folders, "compute", lambda one: chunks.append(one) or compute(one))
     return chunks
 
 
@@ -96,7 +96,7 @@ def test_a_sweep_killed_part_way_and_resumed_equals_an_unbroken_one(
     n_chunks, shape = len(computed), computed[0].shape
     computed.clear()
     # As on a machine with other cores, where a new sweep would be cut differently.
-    monkeypatch.setattr(layout, "shape_of", lambda group: layout.Shape(1, 8))
+    monkeypatch.setattr(folders, "shape_of", lambda group: Shape(1, 8))
     assert_same(lc.sweep(config, out), unbroken)
     assert 0 < saved < n_chunks
     assert [chunk.shape for chunk in computed] == [shape] * (n_chunks - saved)
@@ -180,6 +180,33 @@ def test_a_folder_of_format_1_still_loads_and_its_config_gives_the_same_runs():
     tables = (result.runs.drop(columns="steps") for result in (again, stored))
     pd.testing.assert_frame_equal(*tables, rtol=1e-9)
     np.testing.assert_allclose(again.paths[0]["coef"], stored.paths[0]["coef"], rtol=1e-9)
+
+
+def as_from_the_first_release(folder):
+    manifest = json.loads((folder / "sweep.json").read_text())
+    del manifest["revision"]
+    (folder / "sweep.json").write_text(json.dumps(manifest))
+
+
+def test_a_finished_folder_of_an_earlier_version_is_loaded_with_a_notice(
+    tmp_path, computed, caplog, assert_same
+):
+    copy, stored = shutil.copytree(FORMAT_1, tmp_path / "copy"), Folder(FORMAT_1).load()
+    assert_same(lc.sweep(stored.config, copy), stored)
+    assert not computed
+    assert "It is loaded as it is" in caplog.text
+
+
+def test_the_chunks_of_an_earlier_version_never_enter_a_result(
+    chaotic, tmp_path, caplog, assert_same
+):
+    interrupt(chaotic, tmp_path)
+    as_from_the_first_release(tmp_path)
+    with np.load(path := tmp_path / "parts" / "000000.npz") as part:
+        stale = dict(part) | {"trace": 0 * part["trace"]}
+    np.savez(path, **stale)
+    assert_same(lc.sweep(chaotic, tmp_path), lc.sweep(chaotic))
+    assert "all its runs are computed again" in caplog.text
 
 
 @pytest.mark.parametrize(

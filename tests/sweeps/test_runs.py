@@ -9,7 +9,8 @@ from scipy.special import expit, log_expit
 
 import lincls_jax as lc
 from lincls_jax.fitting import names
-from lincls_jax.sweeps.options import read_solver, seeded_solver, split_options
+from lincls_jax.sweeps.chunks import shape_of
+from lincls_jax.sweeps.config import read_solver, seeded_solver, split_options
 from lincls_jax.workflows.sweep import plan_sweep
 
 
@@ -160,6 +161,6 @@ def test_large_factorisations_are_never_batched():
     """Batches of them on every core at once hang jaxlib, which a test could only wait for."""
     data = {"source": "logistic_truth", "features": [2, 50]}
     config = {"data": data, "model": ["logistic", "qda"], "solvers": "newton", "seeds": range(64)}
-    small, _, *large = plan_sweep(config).shapes
+    small, _, *large = map(shape_of, plan_sweep(config).groups)
     assert small.samples > 1 or os.cpu_count() >= 64
     assert large == [(1, 1)] * 2

@@ -1,23 +1,117 @@
-"""The rows that a run trains and is tested on."""
+"""The rows that a run trains and is tested on: from a config's `data`, through its splits."""
 
+import hashlib
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lincls_jax.data import Dataset, FeatureMap
+from lincls_jax.data.arrays import as_dataset
+from lincls_jax.data.builtin import BUILTIN
+from lincls_jax.data.synthetic import GENERATORS
 from lincls_jax.errors import InputError
-from lincls_jax.sweeps.config import Config
-from lincls_jax.sweeps.limits import require_few_cells
-from lincls_jax.sweeps.sources import FEATURE_MAP, Source
+from lincls_jax.sweeps.axes import within
+from lincls_jax.sweeps.config import Config, reads_categories
+from lincls_jax.sweeps.custom import find_file
+
+MOST_CELLS = 10**9  # In one sample, after any polynomial features.
+HIGHEST_DEGREE = 100
+FEATURE_MAP = ("standardize", "degree")  # The axes that every source has.
+
+
+@dataclass(eq=False)
+class Source:
+    """An entry of `data`: a built-in set, a file, arrays or a generator."""
+
+    entry: dict[str, Any]
+    label: str  # In the `data` column.
+    folder: Path
+    notify: Callable[[str], None]
+
+    @property
+    def name(self) -> str:
+        return self.entry["source"]
+
+    @property
+    def generated(self) -> bool:
+        return self.name in GENERATORS
+
+    @property
+    def axes(self) -> dict[str, list[Any]]:
+        return _axes(self.entry)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        if "X" in self.entry:
+            return as_dataset(self.entry["X"], self.entry["y"])
+        return BUILTIN[self.name]() if self.name in BUILTIN else self._read("dummies")
+
+    @cached_property
+    def coded(self) -> Dataset:
+        """With each column's distinct values numbered from 0, for categorical naive Bayes."""
+        if "X" in self.entry:
+            data = as_dataset(self.entry["X"], self.entry["y"], "codes")
+        else:
+            data = self._read("codes") if "target" in self.entry else self.dataset
+        codes = [np.unique(column, return_inverse=True)[1] for column in data.X.T]
+        return replace(data, X=np.stack(codes, axis=1).astype(float))
+
+    def draw(self, seed: Any, setting: dict[str, Any]) -> Dataset:
+        own = {key: value for key, value in setting.items() if key not in FEATURE_MAP}
+        return GENERATORS[self.name](seed, **own)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the values, so a file that is saved again unchanged is the same data."""
+        first = {key: axis[0] for key, axis in self.axes.items()}
+        data = self.draw(0, first) if self.generated else self.dataset
+        digest = hashlib.sha256(repr((data.X.shape, data.features, data.classes)).encode())
+        # Generated values can differ in the last digit between machines.
+        digest.update(np.ascontiguousarray(data.X, "<f4" if self.generated else "<f8").data)
+        digest.update(np.ascontiguousarray(data.y, "<i8").data)
+        return digest.hexdigest()
+
+    def _read(self, categories: Any) -> Dataset:
+        from lincls_jax.data.tables import ReadOptions, load_dataset
+
+        with within("data.source: "):
+            path, target = find_file(self.name, self.folder), self.entry["target"]
+        if target is None:
+            raise InputError(f"data.target: Name the column of {self.name} that holds the classes.")
+        options = ReadOptions(**{key.name: self.entry[key.name] for key in fields(ReadOptions)})
+        return load_dataset(path, target, options, categories=categories, notify=self.notify)
+
+
+def sources_of(
+    entries: list[dict[str, Any]], folder: Path, notify: Callable[[str], None]
+) -> list[Source]:
+    """An entry is numbered if no column would tell it from an earlier one, as with two targets."""
+    sources, first = [], dict[str, Any]()
+    for number, entry in enumerate(entries, 1):
+        name, axes = entry["source"], _axes(entry)
+        rest = number if "X" in entry else {k: v for k, v in entry.items() if k not in axes}
+        label = name if first.setdefault(name, rest) == rest else f"{name} ({number})"
+        sources.append(Source(entry, label, folder, notify))
+    return sources
+
+
+def _axes(entry: dict[str, Any]) -> dict[str, list[Any]]:
+    return {k: v for k, v in entry.items() if isinstance(v, list) and k not in ("X", "y")}
 
 
 class Sample(NamedTuple):
     train: Dataset
     test: Dataset | None
+
+    @property
+    def parts(self) -> dict[str, Dataset]:
+        return {role: data for role, data in self._asdict().items() if data is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +125,16 @@ class Samples:
     coded: bool = False  # The columns number their categories.
 
     def __post_init__(self) -> None:
-        setting, generated = self.setting, self.source.generated
-        if self.coded and (generated or setting["standardize"] or setting["degree"] > 1):
-            raise InputError(
-                "model: categorical_nb needs categories, not scaled or generated numbers."
-            )
+        setting, generated, degree = self.setting, self.source.generated, self.setting["degree"]
         if generated:
-            rows, features = setting["rows"] + self.source.entry["test_rows"], setting["features"]
+            rows, columns = setting["rows"] + self.source.entry["test_rows"], setting["features"]
         else:
-            rows, features = self.whole(0).X.shape
-        require_few_cells(rows, features, setting["degree"])
+            rows, columns = self.whole(0).X.shape
+        if degree > HIGHEST_DEGREE or rows * (math.comb(columns + degree, degree) - 1) > MOST_CELLS:
+            raise InputError(
+                f"data: {rows:,} rows of {columns:,} columns at degree {degree} exceed the limit "
+                f"of {MOST_CELLS:,} cells and degree {HIGHEST_DEGREE}."
+            )
 
     @property
     def is_split(self) -> bool:
@@ -97,7 +191,7 @@ def sample_of(config: Config, sources: list[Source], run: Any) -> Sample:
     source = next(source for source in sources if source.label == run["data"])
     setting = {key: type(axis[0])(run[key]) for key, axis in source.axes.items()}
     size = int(run["train_size"]) if config.train_size else 0
-    samples = Samples(config, source, setting, size, run["model"] == "categorical_nb")
+    samples = Samples(config, source, setting, size, reads_categories(run["model"]))
     return samples.make(int(run["seed"]), int(run.get("fold", 0)))
 
 
