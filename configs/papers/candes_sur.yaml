@@ -5,8 +5,8 @@ data:
   rows: [500, 357, 278, 227, 192, 167, 147, 132, 119, 109, 100, 93, 86, 81, 76]
   signal: [0, 1, 2.236068, 5]
 fit_intercept: false
-# On separable rows Newton's method soon classifies them all, so no training error means no maximum.
-solvers: damped_newton
-steps: 15
-tol: 0
+# Whatever the solver reaches, a run's status says whether its rows are separated. So one cheap
+# step will do, where auto would go on to choose a penalty for every separated draw.
+solvers: gradient_ascent
+steps: 1
 seeds: {range: 48}

@@ -20,7 +20,7 @@ def threshold(signal):
 def measure(result):
     """For each seed, the threshold is the length of the range of p/n that has a maximum."""
     runs = result.runs.assign(
-        ratio=result.runs.features / result.runs.rows, exists=result.runs.error > 0
+        ratio=result.runs.features / result.runs.rows, exists=result.runs.status != "separated"
     )
     grid = runs.pivot(index=["signal", "seed"], columns="ratio", values="exists").astype(float)
     lengths = grid.apply(lambda row: row.index[0] + np.trapezoid(row, row.index), axis=1)
@@ -29,7 +29,7 @@ def measure(result):
 
 
 def draw(result, table, left, right):
-    shares = result.means(separable=1.0 * (result.runs.error == 0))
+    shares = result.means(separable=1.0 * (result.runs.status == "separated"))
     for i, (signal, own) in enumerate(shares.groupby("signal")):
         label = f"γ = {signal:.3g}"
         left.errorbar(

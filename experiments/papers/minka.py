@@ -13,7 +13,7 @@ GAP = 1e-6
 
 def with_maximum(runs):
     """Leave out the few draws that are separable."""
-    return runs[runs.groupby("seed").error.transform("min") > 0]
+    return runs[~runs.seed.isin(runs.seed[runs.status == "separated"])]
 
 
 def bounds(train, params, first_gap):

@@ -5,8 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lincls_jax.data import FeatureMap, exam_scores
+from lincls_jax.models import Model
 from lincls_jax.report.boundaries import Rule
+from lincls_jax.rows import linear
 from lincls_jax.sweeps.result import Result
 from lincls_jax.workflows.sweep import sweep
 
@@ -20,6 +24,14 @@ def run(name: str) -> Result:
     package = Path(__file__).parents[2]
     root = package if (package / "configs").is_dir() else package.parent
     return sweep(root / "configs" / "notes" / f"{name}.yaml")
+
+
+def slopes_along(model: Model, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean log-likelihood on the standardised scores at each θ, and its gradient by autodiff."""
+    A = np.c_[np.ones(len(EXAM.y)), STANDARDIZE(EXAM.X)]
+    # All the rows of all the θ go through the one small program that a fit has already compiled.
+    values, (slopes, _) = linear.slopes(model, None, (thetas @ A.T).ravel(), np.tile(EXAM.y, len(thetas)))
+    return values.reshape(-1, len(A)).mean(1), slopes.reshape(-1, len(A)) @ A / len(A)
 
 
 def linear_rule(params: dict[str, Any], features: FeatureMap) -> Rule:

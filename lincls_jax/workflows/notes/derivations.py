@@ -7,14 +7,13 @@ import jax
 import numpy as np
 import pandas as pd
 
-from lincls_jax import fitting, models
+from lincls_jax import models
 from lincls_jax.derivations.notes import Finding
 from lincls_jax.derivations.notes import logistic as by_hand
 from lincls_jax.models import primitives
 from lincls_jax.report import style
 from lincls_jax.report.page import Picture, Section, Table
-from lincls_jax.rows import Linear
-from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, run
+from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, run, slopes_along
 from lincls_jax.workflows.tracks import thetas
 
 
@@ -40,11 +39,8 @@ def sigmoid_section(curve: np.ndarray) -> Section:
 
 def hand_gradients() -> pd.DataFrame:
     """The size of the gradient at each step of a run, and of each formula's distance from it."""
-    path, Z = run("hand_gradients").paths[0], STANDARDIZE(EXAM.X)
-    objective = fitting.objective(models.logistic.model, Z, EXAM.y)
-    gradient = jax.jit(jax.vmap(objective.at))(Linear(**path)).gradient
-    autodiff, X = thetas(gradient._asdict()), np.c_[np.ones(len(Z)), Z]
-    fitted = by_hand.g(thetas(path) @ X.T)
+    path, X = thetas(run("hand_gradients").paths[0]), np.c_[np.ones(len(EXAM.y)), STANDARDIZE(EXAM.X)]
+    autodiff, fitted = slopes_along(models.logistic.model, path)[1], by_hand.g(path @ X.T)
     right = np.array([by_hand.score(X, EXAM.y, h) for h in fitted]) / len(X)
     slipped = -np.array([by_hand.chain(-1, X, EXAM.y, h) for h in fitted]) / len(X)
     vectors = {

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from lincls_jax import models
 from lincls_jax.data import FeatureMap
 from lincls_jax.data.builtin import EXAM_SCORES_CREDIT
+from lincls_jax.fitting.predict import class_scores
 from lincls_jax.report import style
 from lincls_jax.report.boundaries import Rule, boundaries
 from lincls_jax.report.page import Picture, Section, Table
@@ -81,12 +81,7 @@ def generative_section(result: Result) -> Section:
 def _rule(name: str, params: dict[str, Any]) -> Rule:
     module = getattr(models, name)
     typed = getattr(module, "Params", Linear)(**params)
-
-    def log_odds(X: np.ndarray) -> np.ndarray:
-        with jax.enable_x64():
-            return np.diff(np.asarray(module.model.class_scores(typed, X, 2)))
-
-    return log_odds
+    return lambda X: np.diff(class_scores(module.model, typed, X, 2))
 
 
 def quadratic_section(result: Result) -> Section:
@@ -106,7 +101,7 @@ def quadratic_section(result: Result) -> Section:
             "With the features x₁, x₂, x₁², x₁x₂ and x₂² of the standardised scores, "
             "the boundary is a conic. One such conic separates the rows, so the likelihood has no "
             "maximum: the weights would grow for ever. A penalty restores the maximum. Without one, "
-            "the status says so, and the fit is that of a tiny stand-in penalty.",
+            "the status says so, and the fit has a ridge whose strength the data choose.",
             Picture.of(ax, "Quadratic logistic regression under several penalties."),
             Table(table, digits=4),
         ],

@@ -2,20 +2,18 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from matplotlib.axes import Axes
 
-from lincls_jax import fitting, models
+from lincls_jax import models
 from lincls_jax.data import FeatureMap
 from lincls_jax.report import curves, style
 from lincls_jax.report.boundaries import boundaries
 from lincls_jax.report.facets import faceted
 from lincls_jax.report.page import Picture, Section, Table
 from lincls_jax.report.sweep_page import best_table
-from lincls_jax.rows import Linear
 from lincls_jax.sweeps.result import Result
-from lincls_jax.workflows.notes.common import EXAM, STANDARDIZE, linear_rule, run
+from lincls_jax.workflows.notes.common import EXAM, linear_rule, run, slopes_along
 
 _FRAMES = 24  # The most boundaries in one panel.
 
@@ -104,11 +102,9 @@ class Landscape(NamedTuple):
 
 
 def squared_error() -> Landscape:
-    scales, losses = np.linspace(-6, 6, 241), {}
-    line = Linear(0 * scales, np.outer(scales, [1, 1]))
-    for name in "logistic", "sigmoid_squares":
-        objective = fitting.objective(getattr(models, name).model, STANDARDIZE(EXAM.X), EXAM.y)
-        losses[name] = -np.asarray(jax.jit(jax.vmap(objective.value))(line))
+    scales = np.linspace(-6, 6, 241)
+    line, chosen = np.outer(scales, [0, 1, 1]), ("logistic", "sigmoid_squares")
+    losses = {name: -slopes_along(getattr(models, name).model, line)[0] for name in chosen}
     return Landscape(run("squared_error"), scales, losses)
 
 
