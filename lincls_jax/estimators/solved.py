@@ -100,8 +100,7 @@ class SolvedClassifier(Classifier):
             options["learning_rate"] = validation.number("learning_rate", self.learning_rate)
         known = {}
         if isinstance(name := self.solver, str):
-            if name not in names.SOLVERS and name not in names.solver_names():
-                raise unknown("solver", name, ["auto", *names.solver_names()])
+            names.require_solver(name, "auto")
             known = names.solver_options(name)
         if (batch_size := (known | options).get("batch_size")) is not None:
             validation.whole("batch_size", batch_size, 1)

@@ -11,16 +11,20 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from lincls_jax.aliases import Params, Scalar
+from lincls_jax.backend.arrays import flat
+from lincls_jax.backend.threads import require_go_ahead
 from lincls_jax.data.matrices import is_sparse
 from lincls_jax.errors import InputError, option
 from lincls_jax.fitting.certify import certify_traced
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN
+from lincls_jax.fitting.implicit import optimum
 from lincls_jax.fitting.names import make_solver
 from lincls_jax.models import Model
 from lincls_jax.penalties import Ridge
 from lincls_jax.rows import Objective, RowObjective, Rows, Summable
 from lincls_jax.solvers import Solution, Solver, Status
-from lincls_jax.solvers.loop import run
+from lincls_jax.solvers.derivatives import as_constant, nan_unless, with_derivative
+from lincls_jax.solvers.loop import Loop, run
 from lincls_jax.solvers.stopping import default_tol
 
 
@@ -31,6 +35,7 @@ def objective(
 
     y holds class indices, and the weights are frequencies. The arithmetic follows the type of X.
     """
+    require_go_ahead()
     if is_sparse(X):
         raise InputError("The core takes dense arrays. For a sparse X, use an estimator.")
     if not model.penalize and not (isinstance(l2, Real) and l2 == 0):
@@ -85,10 +90,12 @@ def solve(
         start: the free parameters to start from, such as `model.init(n_features, n_classes)`.
         solver: a name, a `Solver` or an optax optimiser.
         tol: stop when the gradient is smaller than this: 1e-10 by default, and 1e-5 in float32.
-            0 runs every step, which lets `jax.grad` differentiate through the run.
+            Derivatives are then those of the optimum, and NaN unless the run converges.
+            0 runs every step, and derivatives go through the steps.
         keep_path: keep the parameters of every step, as well as the objective.
         options: those of a solver given by name, such as `learning_rate`.
     """
+    require_go_ahead()
     floats = [
         a for a in jax.tree.leaves(objective) if jnp.issubdtype(jnp.result_type(a), jnp.floating)
     ]
@@ -102,13 +109,47 @@ def solve(
 def _solve(
     objective: Objective, solver: Solver, start: Params, steps: int, tol: Scalar, keep_path: bool
 ) -> Solution:
-    solution = run(objective, solver, start, steps, tol, keep_path=keep_path)
-    size = sum(leaf.size for leaf in jax.tree.leaves(start))
-    if tol is None or not objective.smooth or size > LARGEST_HESSIAN:
-        return solution
-    status = lax.cond(
-        solution.status == Status.CONVERGED.value,
-        lambda: certify_traced(*lax.stop_gradient((objective, solution.params))),
-        lambda: solution.status,
+    if tol is None and not (solver.learns_curvature and objective.smooth):
+        return run(objective, solver, start, steps, None, keep_path=keep_path)
+    found, inputs = as_constant(lambda: run(objective, solver, start, steps, tol, None, keep_path))
+    if tol is None:
+        loop = Loop(objective, solver, None, steps + 1, None, keep_path)
+        source = _unrolled_until_converged(loop, start, found.params, inputs)
+    else:
+        found = found._replace(status=_certified(objective, found.params, found.status))
+        converged = (found.status == Status.CONVERGED.value) & objective.smooth
+        at_end = nan_unless(converged, optimum(objective, found.params, converged), inputs)
+        source = *at_end, *nan_unless(False, (found.trace, found.path), inputs)
+    params, value, trace, path = with_derivative(
+        (found.params, found.value, found.trace, found.path), source
     )
-    return solution._replace(status=status)
+    return Solution(params, value, found.status, found.steps, trace, path)
+
+
+def _certified(objective: Objective, params: Params, status: Scalar) -> Scalar:
+    """The stopping rule sees only a small gradient, which is not always a maximum."""
+    if not objective.smooth or len(flat(params)) > LARGEST_HESSIAN:
+        return status
+    small = status == Status.CONVERGED.value
+    return as_constant(
+        lambda: lax.cond(small, lambda: certify_traced(objective, params), lambda: status)
+    )[0]
+
+
+def _unrolled_until_converged(loop: Loop, start: Params, end: Params, inputs: Any) -> Any:
+    """Parameters, value, trace and path whose derivatives go through the steps while those mean
+    something, and from then on are the optimum's. See `Solver.learns_curvature`."""
+    loop = loop._replace(tol=jnp.finfo(flat(end).dtype).eps ** 0.5)
+    early = loop.solution(loop.resume(loop.begin(start), 0, loop.slots - 1, every_step=True))
+    stopped = early.status == Status.CONVERGED.value
+    is_maximum = _certified(loop.objective, end, early.status) == Status.CONVERGED.value
+    params, value = nan_unless(is_maximum, optimum(loop.objective, end, is_maximum), inputs)
+    later = stopped & (jnp.arange(loop.slots) >= jnp.maximum(early.steps, 1))
+    return (
+        *jax.tree.map(partial(jnp.where, later[-1]), (params, value), early[:2]),
+        *jax.tree.map(
+            partial(jax.vmap(jnp.where, (0, None, 0)), later),
+            (value, params if loop.keep_path else None),
+            (early.trace, early.path),
+        ),
+    )

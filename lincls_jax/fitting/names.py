@@ -5,10 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 from lincls_jax import models, solvers
-from lincls_jax.errors import InputError, unknown
+from lincls_jax.errors import InputError, option, unknown
 from lincls_jax.models import Model
 from lincls_jax.solvers import Optax, Solver
-from lincls_jax.solvers.optax_optimizer import optimizers
+from lincls_jax.solvers.optax_optimizer import REFUSED, optimizer_named, optimizers
 
 MODEL_NAMES = models.NAMES
 _FILES = {name: getattr(models, name) for name in MODEL_NAMES}
@@ -23,9 +23,9 @@ SOLVERS: dict[str, Any] = {
     for made in (getattr(solvers, name) for name in solvers.__all__)
     if issubclass(made, Solver) and made not in (Solver, Optax)
 }
-# What every optax optimiser takes besides its own options. The rate is customary for Adam.
+_USUAL_RATE = 1e-3  # Where optax demands a rate. It is customary for Adam.
+# What every optax optimiser takes besides its own options.
 _OPTAX_OPTIONS = {
-    "learning_rate": 1e-3,
     "schedule": Optax.schedule,
     "lr_decay": Optax.lr_decay,
     "batch_size": None,
@@ -56,6 +56,12 @@ def solver_names() -> list[str]:
     return list({**SOLVERS, **optimizers()})
 
 
+def require_solver(name: str, *also: str) -> None:
+    """`also` lists further names that the caller takes, for the message."""
+    if name not in SOLVERS and name not in REFUSED and name not in optimizers():
+        raise unknown("solver", name, [*also, *solver_names()])
+
+
 def solver_class(name: str) -> type[Solver]:
     """For its traits. Every other name is an optax optimiser's."""
     return SOLVERS.get(name, Optax)
@@ -64,15 +70,13 @@ def solver_class(name: str) -> type[Solver]:
 def solver_options(name: str) -> dict[str, Any]:
     """The options of a solver, with their defaults."""
     if name in SOLVERS:
-        return {
-            option.name: option.default
-            for option in fields(SOLVERS[name])
-            if option.name != "guess"
-        }
-    if name not in optimizers():
-        raise unknown("solver", name, solver_names())
-    _, *own = inspect.signature(optimizers()[name]).parameters.values()
-    return {option.name: option.default for option in own} | _OPTAX_OPTIONS
+        return {each.name: each.default for each in fields(SOLVERS[name]) if each.name != "guess"}
+    require_solver(name)
+    rate, *own = inspect.signature(optimizer_named(name)).parameters.values()
+    # A rate of None means that the optimiser's own step is not scaled.
+    default = _USUAL_RATE if rate.default is rate.empty else rate.default or 1.0
+    rates = dict.fromkeys(("learning_rate", rate.name), float(default))
+    return rates | {each.name: each.default for each in own} | _OPTAX_OPTIONS
 
 
 def is_traced(name: str, option: str) -> bool:
@@ -85,19 +89,28 @@ def make_solver(solver: Any, **options: Any) -> Solver:
     """A `Solver` from a name and options, from an optax optimiser, or from itself."""
     if isinstance(solver, Solver):
         if options:
-            raise InputError(f"Give {next(iter(options))} to the solver itself, or use a name.")
+            raise InputError(
+                "Give " + option(min(options)) + " to the solver itself, or use a name."
+            )
         return solver
     if hasattr(solver, "init") and hasattr(solver, "update"):
         if refused := set(options) - {"batch_size", "key"}:
-            raise InputError(f"Give {min(refused)} to the optax optimiser itself, or use a name.")
+            raise InputError(
+                "Give " + option(min(refused)) + " to the optax optimiser itself, or use a name."
+            )
         return Optax(optimizer=solver, **options)
     known = solver_options(str(solver))
-    for option in options:
-        if option not in known:
-            raise unknown(f"option of {solver}", option, known)
+    if strange := options.keys() - known:
+        raise unknown(f"option of {solver}", min(strange), known)
     if solver in SOLVERS:
         return SOLVERS[solver](**options)
-    ours = {k: options.pop(k, known[k]) for k in _OPTAX_OPTIONS}
-    traced = {k: v for k, v in options.items() if v is not None and is_traced(solver, k)}
+    if "max_learning_rate" in options:  # Polyak's name for it.
+        options["learning_rate"] = options.pop("max_learning_rate")
+    ours = {k: options.pop(k, known[k]) for k in ("learning_rate", *_OPTAX_OPTIONS)}
+    if ours["learning_rate"] is None:
+        ours["learning_rate"] = known["learning_rate"]
+    # Some take a schedule, which is a function, in place of a number.
+    numbers = {k: v for k, v in options.items() if v is not None and not callable(v)}
+    traced = {k: v for k, v in numbers.items() if is_traced(solver, k)}
     fixed = tuple(sorted((k, v) for k, v in options.items() if k not in traced))
     return Optax(optimizer=solver, options=traced, fixed=fixed, **ours)

@@ -17,7 +17,7 @@ from lincls_jax.solvers.solver import Solver, State
 class BFGS(Solver):
     """B starts as the identity. Given a good `guess` of it instead, full steps need no search."""
 
-    keeps_matrix = True
+    keeps_matrix = learns_curvature = True
     guess: Array | None = None
 
     def init(self, objective: Objective, here: Point) -> State:

@@ -17,6 +17,8 @@ from lincls_jax.solvers.solver import Solver, State
 class ConjugateGradient(Solver):
     """A step along u that would go downhill is shortened."""
 
+    learns_curvature = True
+
     def init(self, objective: Objective, here: Point) -> State:
         return flat(here.gradient)
 

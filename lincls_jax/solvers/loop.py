@@ -78,7 +78,12 @@ class Loop(NamedTuple):
 
         def body(carry: tuple[Scalar, Scalar, Run]) -> tuple[Scalar, Scalar, Run]:
             t, slot, run = carry
-            run = self.advance(run, t)
+            if every_step and self.tol is not None:
+                # A step from a run that has stopped could put a NaN into the derivative.
+                going = run.status == Status.MAX_STEPS.value
+                run = lax.cond(going, self.advance, lambda run, _: run, run, t)
+            else:
+                run = self.advance(run, t)
             # Each step writes to the next recorded slot, so the write that stays is the right one.
             slot = (t + 1) % self.slots if self.record is None else slot + (self.record[slot] <= t)
             write = partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)

@@ -1,4 +1,4 @@
-"""Any optax optimiser, on all rows at once or in mini-batches."""
+"""Any optax optimiser, on all rows at once or in mini-batches. optax loads on first use."""
 
 import inspect
 from collections.abc import Callable
@@ -7,26 +7,47 @@ from functools import cache
 from typing import Any
 
 import jax
-import optax
 from jax.tree import static
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.errors import unknown
+from lincls_jax.backend.arrays import flat
+from lincls_jax.errors import InputError, unknown
 from lincls_jax.rows import Objective, Point
 from lincls_jax.rows.batches import one_pass
-from lincls_jax.solvers.line_search import as_loss
 from lincls_jax.solvers.schedules import Scheduled
 from lincls_jax.solvers.solver import State
+
+_RATES = ("learning_rate", "max_learning_rate")  # An optimiser's first argument is one of these.
+REFUSED = {
+    "dpsgd": "it needs a gradient for each row",
+    "galore": "it is for large matrices of weights, and fails on a vector",
+    **dict.fromkeys(
+        ("sam", "mechanize", "schedule_free"),
+        "it wraps another optimiser. Build it in optax, and pass that object",
+    ),
+}
 
 
 @cache
 def optimizers() -> dict[str, Callable[..., Any]]:
-    """optax's optimisers by name: the functions that it defines beside `adam`."""
-    return {
-        name: f
-        for name, f in vars(optax).items()
-        if inspect.isfunction(f) and f.__module__ == optax.adam.__module__
-    }
+    """The optimisers of optax and `optax.contrib` that can be named."""
+    import optax
+
+    def is_optimizer(name: str, f: Any) -> bool:
+        if not inspect.isfunction(f) or name.startswith(("_", "scale_by")) or name in REFUSED:
+            return False
+        return next(iter(inspect.signature(f).parameters), None) in _RATES
+
+    everything = vars(optax.contrib) | vars(optax)
+    return {name: f for name, f in everything.items() if is_optimizer(name, f)}
+
+
+def optimizer_named(name: str) -> Callable[..., Any]:
+    if name in REFUSED:
+        raise InputError(f"optax's {name} cannot be used by name: {REFUSED[name]}.")
+    if name not in optimizers():
+        raise unknown("optax optimiser", name, optimizers())
+    return optimizers()[name]
 
 
 @jax.tree_util.register_dataclass
@@ -50,14 +71,22 @@ class Optax(Scheduled):
     def step(
         self, objective: Objective, here: Point, state: State, t: Scalar
     ) -> tuple[Point, State]:
+        import optax
+
         def update(batch: Objective, point: Point, state: State) -> tuple[Params, State]:
             def restored(vectors: Params) -> Params:
                 return jax.tree.map(lambda v, p: v.reshape(p.shape), vectors, point.params)
 
-            params, loss = _as_vectors(point.params), as_loss(batch, point)
-            gradient = _as_vectors(loss["grad"])
-            extra = loss | {"grad": gradient, "value_fn": lambda v: loss["value_fn"](restored(v))}
-            change, new = self._transformation(t).update(gradient, state, params, **extra)
+            # optax minimises. Some optimisers also ask for the loss, under these keywords.
+            params, uphill = _as_vectors((point.params, point.gradient))
+            gradient = jax.tree.map(jax.numpy.negative, uphill)
+            loss = {
+                "value": -point.value,
+                "grad": gradient,
+                "value_fn": lambda vectors: -_value(batch, restored(vectors)),
+                "obj_fn": lambda vectors: -_value(batch, restored(vectors)),
+            }
+            change, new = self._transformation(t).update(gradient, state, params, **loss)
             return restored(optax.apply_updates(params, change)), optax.tree.cast_like(new, state)
 
         if self.batch_size is None:
@@ -74,17 +103,28 @@ class Optax(Scheduled):
         return objective.at(params), state
 
     def _transformation(self, t: Scalar) -> Any:
+        import optax
+
         if not isinstance(self.optimizer, str):
             return optax.with_extra_args_support(self.optimizer)
-        if self.optimizer not in optimizers():
-            raise unknown("optax optimiser", self.optimizer, optimizers())
-        make, keywords = optimizers()[self.optimizer], self.options | dict(self.fixed)
+        make, keywords = optimizer_named(self.optimizer), self.options | dict(self.fixed)
         if "key" in inspect.signature(make).parameters:
             keywords["key"] = 0 if self.key is None else self.key
-        # Every optimiser's first argument is its learning rate, or the cap on it.
         return optax.with_extra_args_support(make(self.rate(t), **keywords))
 
 
 def _as_vectors(tree: Params) -> Params:
     """Some optimisers, such as SM3, fail on a scalar leaf like the intercept."""
     return jax.tree.map(jax.numpy.atleast_1d, tree)
+
+
+@jax.custom_jvp
+def _value(objective: Objective, params: Params) -> Scalar:
+    """`objective.value`, such that differentiating it calls `objective.value_and_grad`."""
+    return objective.value(params)
+
+
+@_value.defjvp
+def _(primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
+    value, gradient = primals[0].value_and_grad(primals[1])
+    return value, flat(gradient) @ flat(tangents[1])

@@ -20,6 +20,9 @@ class Solver:
     keeps_matrix: ClassVar[bool] = False
     # It factorises or inverts one, which a sweep on a CPU cannot do for many runs at once.
     factorizes: ClassVar[bool] = False
+    # It divides by changes in the gradient. Once it has converged those are rounding errors, so
+    # from there on a derivative through the run is that of the optimum.
+    learns_curvature: ClassVar[bool] = False
 
     @property
     def in_batches(self) -> bool:
