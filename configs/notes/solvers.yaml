@@ -4,7 +4,7 @@ model: logistic
 steps: 2000
 solvers:
   gradient_ascent: {learning_rate: [1e-3, 0.01, 0.1, 1, 10]}
-  stochastic_ascent: {learning_rate: [1, 0.1, 0.01, 1e-3, 1e-4], schedule: inverse_time}
+  stochastic_ascent: {learning_rate: [1, 0.1, 0.01, 1e-3, 1e-4], schedule: inverse_time, shuffle: false}
   adam: {learning_rate: [1, 0.1, 0.01, 1e-3]}
   bfgs: {}
   newton: {}

@@ -9,4 +9,5 @@ fit_intercept: false
 # step will do, where auto would go on to choose a penalty for every separated draw.
 solvers: gradient_ascent
 steps: 1
+tol: 0
 seeds: {range: 48}

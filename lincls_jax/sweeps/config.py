@@ -29,6 +29,7 @@ from lincls_jax.sweeps.axes import (
     Section,
     Whole,
     brief,
+    within,
 )
 
 _MODEL_OPTIONS: dict[str, Any] = {
@@ -49,7 +50,8 @@ _SOLVER_OPTIONS: dict[str, Any] = {
     "variant": Axis[Literal["sps", "sps+"]],
 }
 _BY_TYPE: dict[type, Any] = {bool: Axis[bool], int: Axis[Whole], str: Axis[str]}
-_NOT_VALUES = ("dtype", "mask", "seed")  # optax takes types, pytrees and keys under such names.
+_VALUES = (float, *_BY_TYPE, type(None))  # The defaults of the options that a config can give.
+_NOT_VALUES = ("dtype", "mask", "seed", "dimension_numbers")  # Types, pytrees and keys of optax.
 
 
 def _several(value: Any) -> Any:
@@ -262,10 +264,12 @@ def read_solver(name: str, options: Any) -> dict[str, list[Any]]:
     """`{option: [values]}`, with the learning rate and the shuffling always written out."""
     if name == "auto":
         return Section.read(options, "solvers.auto").given()
-    if name not in names.solver_names():
-        raise InputError(f"solvers: {unknown('solver', name, ['auto', *names.solver_names()])}")
+    with within("solvers: "):
+        names.require_solver(name, "auto")
+        defaults = names.solver_options(name)
     given = _solver_section(name).read(options, f"solvers.{name}").given()
-    defaults = names.solver_options(name)
+    if "max_learning_rate" in given:  # Polyak's name for it.
+        given["learning_rate"] = given.pop("max_learning_rate")
     rate = {key: [defaults[key]] for key in ("learning_rate",) if key in defaults}
     in_batches = given.get("batch_size") or defaults.get("batch_size")
     return rate | ({"shuffle": [True]} if in_batches else {}) | given
@@ -291,7 +295,7 @@ def _solver_section(name: str) -> type[Section]:
     for option, default in names.solver_options(name).items():
         if option == "key":
             keys["shuffle"] = (Axis[bool], None)
-        elif not any(word in option for word in _NOT_VALUES):
+        elif isinstance(default, _VALUES) and not any(word in option for word in _NOT_VALUES):
             kind = _SOLVER_OPTIONS.get(option) or _BY_TYPE.get(type(default), Axis[NonNegative])
             keys[option] = (kind, None)
     return create_model("SolverOptions", __base__=Section, **keys)

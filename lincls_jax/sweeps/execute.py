@@ -37,9 +37,9 @@ def execute(
     obtain: Obtain = lambda number, chunk: compute(chunk),
 ) -> Result:
     sizes, done = [group.n_runs for group in plan.groups], 0
-    traces = np.empty((sum(sizes), plan.config.n_recorded))
-    arrays: list[Part] = [{"trace": own} for own in np.split(traces, np.cumsum(sizes)[:-1])]
-    of_group = dict(zip(map(id, plan.groups), arrays, strict=True))
+    numbers = {id(group): i for i, group in enumerate(plan.groups)}
+    traces, named = np.empty((plan.n_runs, plan.config.n_recorded)), dict[str, np.ndarray]()
+    traces_of = np.split(traces, np.cumsum(sizes)[:-1])
     # Each group's first chunk goes early, so that the groups compile side by side.
     jobs = sorted(enumerate(chunks_of(plan, shapes)), key=lambda job: job[1].runs[0] > 0)
     parts: Any = in_parallel(_on_an_idle_worker(plan, obtain), jobs)
@@ -47,21 +47,22 @@ def execute(
     try:
         with closing(parts):  # After an interruption, no thread may go on writing.
             for (_, chunk), part in zip(jobs, parts, strict=True):
-                own, runs = of_group[id(chunk.group)], chunk.runs
+                i, runs = numbers[id(chunk.group)], chunk.runs
+                traces_of[i][runs] = part.pop("trace")
                 for name, a in part.items():
-                    if name not in own:
-                        own[name] = np.empty((chunk.group.n_runs, *a.shape[1:]), a.dtype)
-                    own[name][runs] = a
+                    if (key := name.replace("/", f"/{i}/", 1)) not in named:
+                        named[key] = np.empty((sizes[i], *a.shape[1:]), a.dtype)
+                    named[key][runs] = a
                 on_progress(done := done + len(runs), len(traces))
     finally:
         forget_samples()
         forget_chunks()
     return Result(
-        runs=_table(plan.groups, _under("column/", arrays)),
+        runs=_table(plan.groups, ByRun(named, "column", sizes).groups),
         steps=plan.config.recorded,
         traces=traces,
-        params=ByRun(_under("params/", arrays), sizes),
-        paths=ByRun(_under("path/", arrays), sizes),
+        params=ByRun(named, "params", sizes),
+        paths=ByRun(named, "paths", sizes),
         config=plan.config.plain(),
         criteria=sorted({g.model_name for g in plan.groups if g.model.kind == "criterion"}),
         find_limits=partial(stability_limits, plan.groups),
@@ -87,10 +88,6 @@ def _on_an_idle_worker(plan: Plan, obtain: Obtain) -> Callable[[tuple[int, Chunk
             queue.put(device)
 
     return work
-
-
-def _under(prefix: str, arrays: list[Part]) -> list[Part]:
-    return [{k[len(prefix) :]: a for k, a in own.items() if k.startswith(prefix)} for own in arrays]
 
 
 def _table(groups: list[Group], outcomes: list[Part]) -> pd.DataFrame:

@@ -4,6 +4,7 @@
 in `parts/`. Every file appears whole or not at all.
 """
 
+import copy
 import hashlib
 import json
 import platform
@@ -25,10 +26,10 @@ from filelock import FileLock, Timeout
 from lincls_jax.backend.devices import default_devices
 from lincls_jax.data.atomic import replacing
 from lincls_jax.errors import InputError, listing
-from lincls_jax.fitting.names import MODEL_NAMES
+from lincls_jax.fitting.names import MODEL_NAMES, SOLVERS
 from lincls_jax.sweeps import custom
 from lincls_jax.sweeps.chunks import Chunk, Shape, shape_of
-from lincls_jax.sweeps.config import resolve
+from lincls_jax.sweeps.config import read_solver, resolve
 from lincls_jax.sweeps.data import Sample, sample_of, sources_of
 from lincls_jax.sweeps.execute import OnProgress, execute
 from lincls_jax.sweeps.plan import Plan
@@ -167,7 +168,13 @@ def short_name(plan: Plan) -> str:
 
 def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     """How two identities differ, in words. Empty if they do not."""
-    old, new = stored["config"], wanted["config"]
+    old, new = copy.deepcopy(stored["config"]), wanted["config"]
+    if "revision" not in stored:  # Then every optax optimiser's default rate was 0.001.
+        for name, options in new["solvers"].items():
+            was, default = old["solvers"].get(name, {}), read_solver(name, {}).get("learning_rate")
+            rates = was.get("learning_rate"), options.get("learning_rate")
+            if name not in SOLVERS and rates == ([1e-3], default):
+                was["learning_rate"] = default
     # Compared as text, because the order of solvers and of their options is that of the runs.
     if changed := [key for key in new if json.dumps(old.get(key)) != json.dumps(new[key])]:
         return f"a different config ({', '.join(changed)})"
@@ -193,13 +200,7 @@ def _save(result: Result, folder: Path) -> dict[str, Any]:
     """Write the files, and return what the manifest must hold for `_load`."""
     columns = _save_table(folder / "runs.csv", result.runs)
     _save_arrays(folder / "traces.npz", {"steps": result.steps, "traces": result.traces})
-    named = {
-        f"{kind}/{number}/{name}": array
-        for kind, by_run in [("params", result.params), ("paths", result.paths)]
-        for number, group in enumerate(by_run.groups)
-        for name, array in group.items()
-    }
-    _save_arrays(folder / "params.npz", named)
+    _save_arrays(folder / "params.npz", result.params.named | result.paths.named)
     return {
         "group_sizes": result.params.sizes,
         "columns": columns,
@@ -219,8 +220,8 @@ def _load(folder: Path, manifest: dict[str, Any]) -> Result:
         runs=_load_table(folder / "runs.csv", manifest["columns"]),
         steps=traces["steps"],
         traces=traces["traces"],
-        params=_by_run(named, "params", manifest["group_sizes"]),
-        paths=_by_run(named, "paths", manifest["group_sizes"]),
+        params=ByRun(named, "params", manifest["group_sizes"]),
+        paths=ByRun(named, "paths", manifest["group_sizes"]),
         config=manifest["config"],
         criteria=manifest["criteria"],
         find_limits=partial(pd.DataFrame, limits),
@@ -270,15 +271,6 @@ def _lines_digest(path: Path) -> str:
         for line in file:
             digest.update(line.rstrip(b"\r\n") + b"\n")
     return digest.hexdigest()
-
-
-def _by_run(named: dict[str, np.ndarray], kind: str, sizes: list[int]) -> ByRun:
-    groups: list[dict[str, np.ndarray]] = [{} for _ in sizes]
-    for key, array in named.items():
-        prefix, number, name = key.split("/", 2)
-        if prefix == kind:
-            groups[int(number)][name] = array
-    return ByRun(groups, sizes)
 
 
 def _sample(manifest: dict[str, Any], run: Any) -> Sample:

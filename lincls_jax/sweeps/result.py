@@ -42,8 +42,14 @@ class ByRun(Sequence[dict[str, np.ndarray]]):
 
     runs: pd.DataFrame  # Set by the `Result`.
 
-    def __init__(self, groups: list[dict[str, np.ndarray]], sizes: list[int]) -> None:
-        self.groups, self.sizes, self._starts = groups, sizes, [0, *accumulate(sizes)]
+    def __init__(self, named: dict[str, np.ndarray], kind: str, sizes: list[int]) -> None:
+        """From the arrays named `kind/GROUP/NAME`, which have a row for each run of that group."""
+        self.named = {key: a for key, a in named.items() if key.startswith(f"{kind}/")}
+        self.sizes, self._starts = sizes, [0, *accumulate(sizes)]
+        self.groups: list[dict[str, np.ndarray]] = [{} for _ in sizes]
+        for key, array in self.named.items():
+            _, group, name = key.split("/", 2)
+            self.groups[int(group)][name] = array
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -33,7 +33,7 @@ from lincls_jax.sweeps.config import seeded_solver
 from lincls_jax.sweeps.data import Sample
 from lincls_jax.sweeps.plan import Group
 
-# A chunk's results, with one row per run: `trace`, and keys `column/…`, `params/…` and `path/…`.
+# A chunk's results, with one row per run: `trace`, and keys `column/…`, `params/…` and `paths/…`.
 Part = dict[str, np.ndarray]
 # The same as a pytree, whose leaves start with the axes (samples, settings).
 Grid = dict[str, Any]
@@ -94,7 +94,8 @@ def _outcome(group: Group, fit: Fit, sample: Sample) -> Grid:
     column = {"status": int(fit.status), "steps": fit.steps, "objective": fit.objective}
     outcome = {"column": column, "params": fit.params, "trace": np.array([fit.objective])}
     for role, data in sample.parts.items():
-        X, params = data.X, fit.params
+        X: Any = data.X
+        params = fit.params
         if group.model.is_linear:  # With z as the only columns, every width shares one program.
             X, m = linear.score(params, X).reshape(len(X), -1), params.n_scores
             params = Linear(None, np.eye(m).reshape(m, *params.coef.shape[1:]), params.extra)
@@ -232,7 +233,7 @@ def _runs(
             "trace": end.trace,
             "free": end.params,
             "params": model.constrained(end.params),
-            "path": jax.vmap(model.constrained)(end.path) if recipe.keep_path else None,
+            "paths": jax.vmap(model.constrained)(end.path) if recipe.keep_path else None,
         }
 
     return stack.map(one, runs, starts, values)

@@ -108,6 +108,7 @@ FAULTS = {
     "model=gda; l2=1": "l2 > 0, but the model names no parameters to penalize",
     "model=multinomial_nb; solvers=auto": "needs counts",
     "solvers=adom": "solvers: Unknown solver 'adom'. Did you mean 'adam'?",
+    "solvers=sam": "solvers: optax's sam cannot be used by name",
     "solvers=[adam, adam]": "Name each solver once",
     "solvers.adam.learning_rte=1": "solvers.adam: Unknown key 'learning_rte'. Did you mean",
     "solvers.newton.learning_rate=1": "solvers.newton: Unknown key",

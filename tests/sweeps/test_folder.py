@@ -197,6 +197,14 @@ def test_a_finished_folder_of_an_earlier_version_is_loaded_with_a_notice(
     assert "It is loaded as it is" in caplog.text
 
 
+def test_a_finished_folder_loads_although_a_default_rate_has_changed(ascent, tmp_path):
+    lc.sweep(ascent(solvers={"adadelta": {"learning_rate": 1e-3}}), tmp_path)
+    with pytest.raises(lc.InputError, match="a different config"):
+        lc.sweep(ascent(solvers="adadelta"), tmp_path)
+    as_from_the_first_release(tmp_path)
+    assert lc.sweep(ascent(solvers="adadelta"), tmp_path).runs.learning_rate.tolist() == [1e-3]
+
+
 def test_the_chunks_of_an_earlier_version_never_enter_a_result(
     chaotic, tmp_path, caplog, assert_same
 ):

@@ -4,6 +4,7 @@ import os
 
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy.special import expit, log_expit
 
@@ -155,6 +156,37 @@ def test_every_option_that_an_optax_optimiser_offers_can_be_traced(name, x64):
 
     assert "learning_rate" in traced
     assert jax.eval_shape(step, traced).shape == (2,)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("cocob", {}), ("polyak_sgd", {"max_learning_rate": 0.2})]
+)
+def test_an_optax_optimiser_by_name_takes_the_steps_of_optax_itself(
+    name, options, ascent, design, x64
+):
+    optimizer = (getattr(optax, name, None) or getattr(optax.contrib, name))(**options)
+    (A, y), params = design, np.zeros(3)
+    state = optimizer.init(params)
+    for _ in range(5):
+        loss, slope = -log_expit((2 * y - 1) * (A @ params)).mean(), A.T @ (expit(A @ params) - y)
+        update = optax.with_extra_args_support(optimizer).update
+        change, state = update(slope / len(y), state, params, value=loss)
+        params = params + np.asarray(change)
+    result = lc.sweep(ascent(solvers={name: options}, steps=5))
+    np.testing.assert_allclose(theta(result.params[0]), params, rtol=1e-10)
+    assert result.runs.learning_rate.item() == options.get("max_learning_rate", 1)
+
+
+def test_an_interruption_stops_runs_that_would_take_hours(ascent):
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    # Newton's run ends at once, while another thread is in the other's endless steps.
+    solvers = {"newton": {}, "gradient_ascent": {"learning_rate": 1e-12}}
+    config = ascent(solvers=solvers, steps=2_000_000_000, tol=1e-10, trace={"log": 2})
+    with pytest.raises(KeyboardInterrupt):
+        lc.sweep(config, on_progress=interrupt)
 
 
 def test_large_factorisations_are_never_batched():

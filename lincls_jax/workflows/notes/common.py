@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,7 +30,8 @@ def slopes_along(model: Model, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """The mean log-likelihood on the standardised scores at each θ, and its gradient by autodiff."""
     A = np.c_[np.ones(len(EXAM.y)), STANDARDIZE(EXAM.X)]
     # All the rows of all the θ go through the one small program that a fit has already compiled.
-    values, (slopes, _) = linear.slopes(model, None, (thetas @ A.T).ravel(), np.tile(EXAM.y, len(thetas)))
+    z, y = (thetas @ A.T).ravel(), cast(Any, np.tile(EXAM.y, len(thetas)))
+    values, (slopes, _) = linear.slopes(model, None, z, y)
     return values.reshape(-1, len(A)).mean(1), slopes.reshape(-1, len(A)) @ A / len(A)
 
 
