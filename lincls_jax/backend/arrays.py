@@ -33,10 +33,10 @@ def namespace(*trees: Any) -> Any:
 def dot(a: Any, b: Any) -> Array:
     """a @ b, in full precision. Either may also be a sparse matrix, or an operator like one."""
     if type(a) is np.ndarray and type(b) is np.ndarray and b.ndim < 3:
-        return a.dot(b)  # type: ignore[return-value]  # Unlike @, it always lets other threads run.
+        return a.dot(b)  # Unlike @, it always lets other threads run.
     if not (isinstance(a, jax.Array | np.ndarray) and isinstance(b, jax.Array | np.ndarray)):
         return a @ b
-    return jnp.matmul(a, b, precision=matmul_precision()) if is_jax(a) or is_jax(b) else a @ b  # type: ignore[return-value]
+    return jnp.matmul(a, b, precision=matmul_precision()) if is_jax(a) or is_jax(b) else a @ b
 
 
 def wide_product(wide: Array, X: Array) -> Array:
@@ -44,10 +44,13 @@ def wide_product(wide: Array, X: Array) -> Array:
     return dot(lax.optimization_barrier(wide) if is_jax(wide) else wide, X)
 
 
-def sum_of_rows(weighted: Array, weight: Array) -> Array:
-    """The sum over the first axis, in the form that XLA runs fastest: a plain one is 50% slower."""
-    if not is_jax(weighted):
-        return weighted.sum(0)
+def weighted_sum(weight: Array, values: Array) -> Array:
+    """Over the first axis, in the form that runs fastest. In XLA a plain sum is 50% slower."""
+    if not is_jax(values):
+        return dot(weight, values if values.ndim < 3 else values.reshape(len(values), -1)).reshape(
+            values.shape[1:]
+        )
+    weighted = weight.reshape(-1, *[1] * (values.ndim - 1)) * values
     if len(weighted) == 1:
         return weighted[0]
     if jax.__version_info__ >= (0, 11):
@@ -116,8 +119,22 @@ def shaped(vector: Any, like: Params) -> Params:
         vector[..., ends[i] : ends[i + 1]].reshape(vector.shape[:-1] + shape)
         for i, shape in enumerate(shapes)
     ]
-    return structure.unflatten(parts)
+    return jax.tree_util.tree_unflatten(structure, parts)
 
 
 def norm(tree: Params) -> Any:
     return namespace(tree).sqrt(sum((leaf**2).sum() for leaf in jax.tree.leaves(tree)))
+
+
+def each_class(f: Callable[..., Array], x: Any, *stacks: Any) -> Array:
+    """`f(x, *one class's entries)`, with the classes along a new last axis."""
+    if namespace(x, stacks) is np:
+        return np.stack([f(x, *own) for own in zip(*stacks, strict=True)], -1)  # type: ignore[return-value]
+    return jax.vmap(lambda *own: f(x, *own), out_axes=-1)(*stacks)
+
+
+def bincount(index: Any, weight: Any, length: int) -> Any:
+    """The total weight at each index below `length`."""
+    if namespace(index, weight) is np:
+        return np.bincount(index.ravel(), weight.ravel(), length)[:length]
+    return jnp.bincount(index.ravel(), weight.ravel(), length=length)
