@@ -37,7 +37,7 @@ def execute(
     obtain: Obtain = lambda number, chunk: compute(chunk),
 ) -> Result:
     sizes, done = [group.n_runs for group in plan.groups], 0
-    numbers = {id(group): i for i, group in enumerate(plan.groups)}
+    numbers = {group: i for i, group in enumerate(plan.groups)}
     traces, named = np.empty((plan.n_runs, plan.config.n_recorded)), dict[str, np.ndarray]()
     traces_of = np.split(traces, np.cumsum(sizes)[:-1])
     # Each group's first chunk goes early, so that the groups compile side by side.
@@ -47,7 +47,7 @@ def execute(
     try:
         with closing(parts):  # After an interruption, no thread may go on writing.
             for (_, chunk), part in zip(jobs, parts, strict=True):
-                i, runs = numbers[id(chunk.group)], chunk.runs
+                i, runs = numbers[chunk.group], chunk.runs
                 traces_of[i][runs] = part.pop("trace")
                 for name, a in part.items():
                     if (key := name.replace("/", f"/{i}/", 1)) not in named:
@@ -72,14 +72,14 @@ def execute(
 
 def _on_an_idle_worker(plan: Plan, obtain: Obtain) -> Callable[[tuple[int, Chunk]], Part]:
     """Groups with the same workers share one queue of them."""
-    teams = {id(group): workers(group) for group in plan.groups}
+    teams = {group: workers(group) for group in plan.groups}
     idle = {team: SimpleQueue[Any]() for team in teams.values()}
     for team, queue in idle.items():
         for device in team:
             queue.put(device)
 
     def work(job: tuple[int, Chunk]) -> Part:
-        queue = idle[teams[id(job[1].group)]]
+        queue = idle[teams[job[1].group]]
         device = queue.get()
         try:
             with jax.default_device(device or jax.default_device.value):

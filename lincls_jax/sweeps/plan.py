@@ -35,7 +35,7 @@ MOST_BYTES = 8 * 2**30  # Of results, and of one run's working memory.
 BLOCK = 256  # Rows. On a CPU, a chunk's scores for one block should stay in cache.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     samples: Samples
     model: Model

@@ -18,7 +18,7 @@ from lincls_jax.fitting.certify import Referee
 from lincls_jax.fitting.closed_form import SingularCovarianceError, fit_closed_form, gather
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.path import fit_path
-from lincls_jax.fitting.predict import evaluate
+from lincls_jax.fitting.predict import class_scores, evaluate
 from lincls_jax.fitting.problem import Fit
 from lincls_jax.models import Model
 from lincls_jax.models.model import named_leaves
@@ -94,15 +94,25 @@ def _outcome(group: Group, fit: Fit, sample: Sample) -> Grid:
     column = {"status": int(fit.status), "steps": fit.steps, "objective": fit.objective}
     outcome = {"column": column, "params": fit.params, "trace": np.array([fit.objective])}
     for role, data in sample.parts.items():
-        X: Any = data.X
-        params = fit.params
-        if group.model.is_linear:  # With z as the only columns, every width shares one program.
-            X, m = linear.score(params, X).reshape(len(X), -1), params.n_scores
-            params = Linear(None, np.eye(m).reshape(m, *params.coef.shape[1:]), params.extra)
+        model, params, X = _by_scores(group, fit.params, data.X)
         size = shared_size(max(len(X), 512), X.shape[1])
         rows = Rows.padded(X, data.y, np.ones(len(X)), size, _truth(data, role))
-        outcome[role] = _score.fetch(_Scoring(group.model, group.n_classes), rows, params)
+        outcome[role] = _score.fetch(_Scoring(model, group.n_classes), rows, params)
     return outcome
+
+
+def _by_scores(group: Group, params: Params, X: Any) -> tuple[Model, Params, Any]:
+    """The same predictions with the scores as the only columns, so that every width shares code."""
+    if group.model.is_linear:
+        m = params.n_scores
+        identity = Linear(None, np.eye(m).reshape(m, *params.coef.shape[1:]), params.extra)
+        return group.model, identity, linear.score(params, X).reshape(len(X), m)
+    if group.model.kind == "criterion":  # Its value need not follow from the scores.
+        return group.model, params, X
+    return _CLASS_SCORES, None, class_scores(group.model, params, X, group.n_classes)
+
+
+_CLASS_SCORES = Model(lambda params, x, y: x[y], lambda *shape: None)
 
 
 @jax.tree_util.register_static
@@ -145,7 +155,7 @@ def _iterate(chunk: Chunk, samples: list[Sample]) -> Grid:
 
 def _reused(what: str, chunk: Chunk, make: Callable[[], Any]) -> Any:
     """`make()`, unless this device's last chunk differed from this one only in its settings."""
-    place, key = (default_devices()[0], what), (id(chunk.group), chunk.shape, chunk.samples)
+    place, key = (default_devices()[0], what), (chunk.group, chunk.shape, chunk.samples)
     last = _recent.get(place)
     if last is None or last[0] != key:
         last = _recent[place] = None, None  # The old rows leave the device before the new arrive.

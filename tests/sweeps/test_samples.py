@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import lincls_jax as lc
+from lincls_jax.workflows.sweep import plan_sweep, run_plan
 
 
 def peer(run):
@@ -89,6 +90,21 @@ def test_training_sets_are_nested_and_stratified_and_share_their_test_rows():
         [28, 42],
     ]
     assert not np.isin(samples[-1].train.X[:, 0], samples[-1].test.X[:, 0]).any()
+
+
+def test_auto_compiles_nothing_for_a_new_number_of_columns():
+    traces = []
+
+    def log_prob(z, y):
+        traces.append(1)
+        return lc.models.logistic.log_prob(z, y)
+
+    config = {"model": lc.Model.linear(log_prob, concave=True), "l2": [1, 2], "holdout": 0.3}
+    lc.sweep(config | {"data": {"source": "logistic_truth", "features": 2}})
+    plan = plan_sweep(config | {"data": {"source": "logistic_truth", "features": [3, 4, 5]}})
+    traces.clear()
+    assert len(run_plan(plan, None, None).runs) == 6
+    assert not traces
 
 
 def test_a_models_options_are_axes(exam):
