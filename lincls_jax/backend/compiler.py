@@ -3,6 +3,7 @@
 The options only make code faster. If XLA refuses one, the function is compiled without any.
 """
 
+import re
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import nullcontext
@@ -27,14 +28,16 @@ MOST_PROGRAMS = 96
 WIDE: Options = {"xla_cpu_prefer_vector_width": 512}
 # For work so short that waking another thread takes longer than its share of it.
 SMALL: Options = {**WIDE, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-# For `native`. A native function can neither call a library nor start threads.
+# For `native_loop`. A native function can neither call a library nor start threads.
 NATIVE: Options = {
     **WIDE,
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
+# Operations that XLA leaves to its runtime or to LAPACK.
+_NOT_NATIVE = re.compile(r"= (scatter|sort|cholesky|triangular_solve|lu|qr|eigh|svd)\b")
 
-_options_apply = ContextVar("options_apply", default=False)  # To the function being traced.
+_options_apply = ContextVar("options_apply", default=False)  # NATIVE, to what is being traced.
 _lookup, _in_turn = threading.Lock(), threading.Lock()
 
 
@@ -86,7 +89,7 @@ def _jit(f: Callable[..., T], options: Options, args: tuple[Any, ...]) -> Callab
     # JAX keeps compiled code for as long as its function lives, so each program gets its own.
     @wraps(f)
     def own(*args: Any) -> T:
-        token = _options_apply.set(bool(options))
+        token = _options_apply.set(options is NATIVE)
         try:
             return f(*args)
         finally:
@@ -102,17 +105,13 @@ def _spans_devices(args: Any) -> bool:
     return jax.device_count() > 1 and any(len(array.devices()) > 1 for array in arrays)
 
 
-def native(f: Callable[..., T]) -> Kernel[T]:
-    """A kernel that is one native function. It holds no scatter, sort or product of two matrices.
+def native_loop(start: Scalar, stop: Scalar, step: Callable[[Scalar, T], T], state: T) -> T:
+    """`lax.fori_loop`. In a kernel with the options `NATIVE`, it is one native function.
 
     XLA otherwise dispatches each operation of a loop on its own, which costs up to 500 ns a step.
     """
-    return Kernel(_one_function(f), NATIVE)
-
-
-def native_loop(start: Scalar, stop: Scalar, step: Callable[[Scalar, T], T], state: T) -> T:
-    """`lax.fori_loop`, inside `native`. JAX 0.12 splits a loop whose step has parallel parts."""
-    return lax.fori_loop(start, stop, _one_function(step), state)
+    # The step is marked too, because JAX 0.12 splits a loop whose step has parallel parts.
+    return _one_function(lambda state: lax.fori_loop(start, stop, _one_function(step), state))(state)
 
 
 def _one_function(f: Callable[..., T]) -> Callable[..., T]:
@@ -121,8 +120,10 @@ def _one_function(f: Callable[..., T]) -> Callable[..., T]:
             return f(*args)
         from jax.experimental.xla_metadata import set_xla_metadata
 
+        jitted = jax.jit(lambda *args: f(*args))
+        if _NOT_NATIVE.search(str(jitted.trace(*args).jaxpr)):
+            return jitted(*args)
         # The mark that XLA itself puts on loops that touch under a kilobyte.
-        result = jax.jit(lambda *args: f(*args))(*args)
-        return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+        return set_xla_metadata(jitted(*args), xla_cpu_small_call="true", inlineable="false")
 
     return marked

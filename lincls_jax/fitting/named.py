@@ -1,13 +1,16 @@
 """Fitting by a solver that the user names: the textbook's steps, on the columns as given."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
-from lincls_jax.data.matrices import LazyMatrix, is_sparse
-from lincls_jax.errors import InputError
+from lincls_jax.backend.compiler import NATIVE
+from lincls_jax.backend.devices import on_accelerator, on_cpu
+from lincls_jax.data.matrices import is_sparse
+from lincls_jax.errors import InputError, option
 from lincls_jax.fitting.certify import Referee
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN
@@ -32,13 +35,18 @@ _SLOTS = 4096  # Of the trace. They are emptied after each stretch, so any `max_
 def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: float) -> Fit:
     model = problem.model
     if solver.keeps_matrix:
-        require_room("This solver", problem.n_params, LARGEST_MATRIX, "Use 'lbfgs' or 'auto'.")
-    given = model, _traceable(problem, solver), _moments(problem), l2, solver, problem.start, tol
-    trace = []
-    for span, end in _stretch.each(*given, steps=steps, hosts=problem.hosts, longest=_SLOTS):
-        solution, params, log_likelihood = end
-        reached = np.arange(span.start + bool(trace), solution.steps + 1)
-        trace.append(solution.trace[reached % _SLOTS])
+        way_out = "Use " + option("solver", "lbfgs") + " or " + option("solver", "auto") + "."
+        require_room("This solver", problem.n_params, LARGEST_MATRIX, way_out)
+    # Steps on single rows are so short that launching each operation would take most of the time.
+    row_by_row = getattr(solver, "batch_size", None) == 1
+    with on_cpu() if row_by_row else nullcontext():
+        stretches = _NATIVE if row_by_row and not on_accelerator() else _USUAL
+        rows, trace = _traceable(problem, solver), []
+        given = model, rows, _moments(problem), l2, solver, problem.start, tol
+        for span, end in stretches.each(*given, steps=steps, hosts=problem.hosts, longest=_SLOTS):
+            solution, params, log_likelihood = end
+            reached = np.arange(span.start + bool(trace), solution.steps + 1)
+            trace.append(solution.trace[reached % _SLOTS])
     if solution.steps == 0 and solution.status != Status.CONVERGED:
         require_finite_start(problem)
     verdict = Referee(problem).of_run(Ridge(l2), Status(int(solution.status)), solution.params)
@@ -74,11 +82,14 @@ def _traceable(problem: Problem, solver: Solver) -> Summable:
         if in_batches or hosts.max(is_sparse(X)):
             raise InputError(
                 "Across processes, a named solver needs dense rows and takes no mini-batches. "
-                "Use solver='auto'."
+                "Use " + option("solver", "auto") + "."
             )
-        X = np.asarray(X) if isinstance(X, LazyMatrix) else X
-        rows = problem.rows.block_of(X.astype(float), slice(0, len(X)))
-        return Shards.of(rows, jax.devices(), int(hosts.max(len(X))))
+        rows = problem.rows.block_of(np.asarray(X, float), slice(0, X.shape[0]))
+        # Padding repeats a real row, at which the model is finite. A process with none borrows one.
+        heads = hosts.gather((rows.X[:1], rows.y[:1]))
+        if not X.shape[0]:
+            rows = Rows(*next(head for head in heads if len(head[0])), np.zeros(1))
+        return Shards.of(rows, jax.devices(), int(hosts.max(X.shape[0])))
     if is_sparse(X):
         rows = problem.rows.block_of(X, slice(0, X.shape[0]))
         return SparseRows.from_csr(X, rows.y, rows.weight)
@@ -92,7 +103,6 @@ def padded_rows(problem: Problem) -> Rows:
     return Rows.padded(np.asarray(problem.X, float), problem.y, weight, padded_size(len(weight)))
 
 
-@Stretches
 def _stretch(
     run: Run | None,
     span: Any,
@@ -108,3 +118,6 @@ def _stretch(
     run, end = Loop(objective, solver, tol, _SLOTS).stretch(start, run, span)
     log_likelihood = end.value + objective.penalty_at(end.params) / objective.total_weight
     return run, (end, model.constrained(end.params), log_likelihood)
+
+
+_USUAL, _NATIVE = Stretches(_stretch), Stretches(_stretch, NATIVE)

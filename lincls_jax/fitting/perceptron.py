@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.aliases import Array, Params, Scalar
-from lincls_jax.backend.compiler import native, native_loop
+from lincls_jax.backend.compiler import NATIVE, Kernel, native_loop
 from lincls_jax.backend.devices import on_cpu
 from lincls_jax.data.matrices import is_sparse
 from lincls_jax.errors import InputError
@@ -119,7 +120,7 @@ def _passes(
     yield walk, one_pass(walk, None, 0.0)[1]
 
 
-@native
+@partial(Kernel, options=NATIVE)
 def _visit(
     model: Model, run: Run, rate: Scalar, walk: _Walk, judged: Linear
 ) -> tuple[_Walk, Array]:

@@ -42,7 +42,7 @@ CASES = {
     "balanced": (Balanced(), X, y),
 }
 # These are fitted again with all the rows in process 0.
-LOPSIDED = ["softmax", "gda", "words", "mixed", "dummies"]
+LOPSIDED = ["softmax", "named", "gda", "words", "mixed", "dummies"]
 
 
 def outcome(estimator, X, y, rows, weight=None):
