@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lincls_jax.errors import InputError
+from lincls_jax.errors import InputError, option
 from lincls_jax.estimators import coefficients, validation
 from lincls_jax.estimators.base import Classifier
 from lincls_jax.estimators.summary import Summary
@@ -81,7 +81,7 @@ class Perceptron(Classifier):
         )
         if fit.status == Status.DIVERGED:
             raise InputError(
-                "The perceptron's scores overflowed. Scale the columns down, or standardize."
+                "The perceptron's scores overflowed. Scale the columns down, or set " + option("standardize", True) + "."
             )
         # One pass over a batch is not meant to converge, so that is no cause for a warning.
         self._adopt(problem, replace(fit, status=Status.CONVERGED) if partial else fit)

@@ -11,10 +11,11 @@ from scipy import sparse
 from sklearn.base import clone
 
 import lincls_jax as lc
+from lincls_jax.backend import compiler
 from lincls_jax.data.matrices import LazyMatrix
 from lincls_jax.errors import InputError
 from lincls_jax.fitting import named
-from lincls_jax.rows import turns
+from lincls_jax.fitting.perceptron import dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:The perceptron did not converge")
 
@@ -55,13 +56,13 @@ def lazy(X, size=70):
 
 
 @pytest.fixture
-def short_runs(monkeypatch):
-    monkeypatch.setattr(turns, "_RUN_CELLS", 512)
+def short_buffers(monkeypatch):
+    monkeypatch.setattr(dataset, "_BUFFER_CELLS", 512)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
-    ("n_classes", "average", "weighted", "several_runs"),
+    ("n_classes", "average", "weighted", "several_buffers"),
     [
         (2, False, False, True),
         (3, True, True, True),
@@ -70,10 +71,10 @@ def short_runs(monkeypatch):
     ],
 )
 def test_every_option_gives_the_textbooks_steps(
-    kind, n_classes, average, weighted, several_runs, request
+    kind, n_classes, average, weighted, several_buffers, request
 ):
-    if several_runs:
-        request.getfixturevalue("short_runs")
+    if several_buffers:
+        request.getfixturevalue("short_buffers")
     y, weight = labels.clip(0, n_classes - 1), weights if weighted else np.ones(300)
     for shuffle, standardize, intercept in np.ndindex(2, 2, 2):
         options = {
@@ -97,7 +98,7 @@ def shifted(X, cells):
     return memory[cells : cells + X.size].reshape(X.shape)
 
 
-@pytest.mark.usefixtures("short_runs")
+@pytest.mark.usefixtures("short_buffers")
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_the_kind_of_matrix_changes_nothing(shuffle, tmp_path):
     counts, y = np.round(4 * X), labels > 0  # Their sums are exact.
@@ -143,7 +144,7 @@ def test_sparse_batches_continue_like_dense_ones_beside_a_column_of_timestamps()
     assert_allclose(thin.decision_function(stamped), dense.decision_function(stamped), atol=1e-4)
 
 
-@pytest.mark.usefixtures("short_runs")
+@pytest.mark.usefixtures("short_buffers")
 def test_a_sparse_row_may_be_far_longer_than_the_average():
     uneven = np.zeros((300, 600))
     uneven[:, :13], uneven[100:108] = X, rng.normal(size=(8, 600))
@@ -152,8 +153,7 @@ def test_a_sparse_row_may_be_far_longer_than_the_average():
     assert_allclose(theta_of(estimator.fit(sparse.csr_array(uneven), labels)), expected, atol=1e-10)
 
 
-def test_a_sparse_row_costs_only_its_cells():
-    """Dense, or with the coefficients copied for each row, this would move 300 GB."""
+def test_the_average_is_exact_on_a_sparse_matrix_too_large_to_make_dense():
     n = 200_000
     one_each, y = sparse.eye_array(n, format="csr"), np.arange(n) % 2
     fitted = lc.Perceptron(shuffle=False, average=True, fit_intercept=False).fit(one_each, y)
@@ -196,3 +196,27 @@ def test_a_sparse_mini_batch_too_large_to_make_dense_is_refused():
     solver = lc.solvers.StochasticAscent(0.05, batch_size=256)
     with pytest.raises(InputError, match="batch_size can be at most 168"):
         lc.LogisticRegression(solver=solver).fit(sparse.eye_array(300, 100_000), labels > 0)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_nearby_widths_share_a_program(kind, monkeypatch):
+    wide = np.c_[X, np.zeros((300, 50))]
+    lc.Perceptron(1).fit(kind(wide[:, :20]), labels)
+    monkeypatch.delattr(compiler, "_jit")
+    for width in 21, 37, 63:
+        assert lc.Perceptron(1).fit(kind(wide[:, :width]), labels).coef_.shape == (3, width)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [lc.Perceptron(2), lc.LogisticRegression(1.0, solver="stochastic_ascent", max_iter=2)],
+    ids=["perceptron", "stochastic ascent"],
+)
+def test_an_option_that_xla_does_not_know_changes_no_result(estimator, monkeypatch):
+    expected = estimator.fit(X, labels > 0).trace_
+    compiler._slot.cache_clear()
+    for table in compiler.WIDE, compiler.SMALL, compiler.NATIVE:
+        monkeypatch.setitem(table, "xla_cpu_no_such_option", True)
+    assert_allclose(estimator.fit(X, labels > 0).trace_, expected, rtol=1e-9)
+    compiler._slot.cache_clear()
