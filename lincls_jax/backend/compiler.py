@@ -111,7 +111,9 @@ def native_loop(start: Scalar, stop: Scalar, step: Callable[[Scalar, T], T], sta
     XLA otherwise dispatches each operation of a loop on its own, which costs up to 500 ns a step.
     """
     # The step is marked too, because JAX 0.12 splits a loop whose step has parallel parts.
-    return _one_function(lambda state: lax.fori_loop(start, stop, _one_function(step), state))(state)
+    return _one_function(lambda state: lax.fori_loop(start, stop, _one_function(step), state))(
+        state
+    )
 
 
 def _one_function(f: Callable[..., T]) -> Callable[..., T]:

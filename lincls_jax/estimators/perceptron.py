@@ -81,7 +81,9 @@ class Perceptron(Classifier):
         )
         if fit.status == Status.DIVERGED:
             raise InputError(
-                "The perceptron's scores overflowed. Scale the columns down, or set " + option("standardize", True) + "."
+                "The perceptron's scores overflowed. Scale the columns down, or set "
+                + option("standardize", True)
+                + "."
             )
         # One pass over a batch is not meant to converge, so that is no cause for a warning.
         self._adopt(problem, replace(fit, status=Status.CONVERGED) if partial else fit)

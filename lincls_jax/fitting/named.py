@@ -11,6 +11,8 @@ from lincls_jax.backend.compiler import NATIVE
 from lincls_jax.backend.devices import on_accelerator, on_cpu
 from lincls_jax.data.matrices import is_sparse
 from lincls_jax.errors import InputError, option
+from lincls_jax.fitting.auto.objective import FlatObjective
+from lincls_jax.fitting.auto.precondition import by_medians
 from lincls_jax.fitting.certify import Referee
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN
@@ -60,11 +62,17 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
         np.concatenate(trace),
         separation=verdict.separation,
         unidentified=verdict.unidentified,
-        optimum=Optimum(solution.params, Ridge(l2), fingerprint=(None, float(solution.value)))
+        optimum=_optimum(problem, Ridge(l2), solution.params)
         if has_errors and model.smooth
         else None,
         route="named",
     )
+
+
+def _optimum(problem: Problem, penalty: Ridge, free: Params) -> Optimum:
+    """The fingerprint comes from the sum that will check it. The traced one rounds differently."""
+    objective = FlatObjective.of(problem, by_medians(problem, penalty), penalty)
+    return Optimum(free, penalty, fingerprint=objective.at(objective.from_user(free))[:2])
 
 
 def _moments(problem: Problem) -> Any:

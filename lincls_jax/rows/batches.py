@@ -44,7 +44,8 @@ def one_pass(
     if isinstance(rows, SparseRows) and size > (most := _MOST_DENSE_CELLS // rows.X.n_columns + 1):
         raise InputError(
             f"Each mini-batch of sparse rows is made dense, so with {rows.X.n_columns:,} columns "
-            + option("batch_size") + f" can be at most {most:,}. Lower it, or leave it out."
+            + option("batch_size")
+            + f" can be at most {most:,}. Lower it, or leave it out."
         )
 
     # Dividing by the total weight here spares every step a division of the whole gradient.

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 
 import chex
@@ -8,9 +10,13 @@ import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from scipy.stats import chisquare
 
 import lincls_jax as lc
 from lincls_jax.backend.arrays import flat
+from lincls_jax.estimators import solved
+from lincls_jax.fitting import named
+from lincls_jax.rows.batches import permutation
 from lincls_jax.solvers.optax_optimizer import optimizers
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -119,12 +125,67 @@ def test_an_optax_object_and_its_name_take_the_steps_that_optax_takes():
 @pytest.mark.filterwarnings("ignore:`optimistic_adam` is deprecated")
 def test_every_optax_optimiser_can_be_named_with_a_traced_rate():
     objective = lc.objective(logistic, Z, y)
-    assert {"adam", "lion", "polyak_sgd", "rmsprop"} <= set(optimizers())
+    assert {"adam", "lion", "polyak_sgd", "prodigy", "sophia"} <= set(optimizers())
     for name in optimizers():
         solver = lc.solvers.Optax(0.1, optimizer=name)
         assert jax.eval_shape(
             partial(lc.solve, steps=2, tol=0), objective, zero, solver
         ).trace.shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("polyak_sgd", {"max_learning_rate": 0.5}), ("adadelta", {}), ("momo_adam", {})],
+)
+def test_a_name_has_the_defaults_and_options_of_optax(name, options):
+    made = getattr(optax, name, None) or getattr(optax.contrib, name)
+    solve = partial(lc.solve, lc.objective(logistic, Z, y), zero, steps=5, tol=0)
+    assert_allclose(solve(name, **options).trace, solve(made(**options)).trace, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["dpsgd", "galore", "sam"])
+def test_an_optimiser_that_cannot_work_by_name_is_refused_with_the_reason(name):
+    with pytest.raises(lc.InputError, match=f"^optax's {name} cannot be used by name: .*$"):
+        lc.LogisticRegression(solver=name).fit(Z, y)
+
+
+def test_only_optaxs_own_solvers_load_it():
+    code = "import sys, lincls_jax as lc; lc.solve, lc.solvers.LBFGS; assert 'optax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_shuffle_visits_each_row_once_and_favours_no_order():
+    shuffle = jax.jit(jax.vmap(partial(permutation, length=30), (0, None)))
+    keys = jax.random.split(jax.random.key(0), 6000)
+    for n in range(1, 31):
+        orders = np.asarray(shuffle(keys, n))[:, :n]
+        assert (np.sort(orders) == np.arange(n)).all()
+        if n > 2:  # Every pair of rows is as likely to come first.
+            counts = np.bincount(orders[:, 0] * n + orders[:, 1], minlength=n * n)
+            assert chisquare(counts[~np.eye(n, dtype=bool).ravel()]).pvalue > 1e-4
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_single_rows_go_to_the_cpu_and_larger_batches_do_not(monkeypatch):
+    def stop(*_):
+        raise LookupError(getattr(jax.default_device.value, "platform", "default"))
+
+    monkeypatch.setattr(named, "_traceable", stop)
+    for size, place in (1, "cpu"), (2, "default"):
+        with pytest.raises(LookupError, match=place):
+            lc.LogisticRegression(solver="sgd", solver_options={"batch_size": size}).fit(Z, y)
+
+
+def test_late_errors_of_a_named_solver_blame_only_data_that_has_changed(monkeypatch):
+    monkeypatch.setattr(solved, "_COPIED_CELLS", 0)
+    monkeypatch.setattr(solved, "_EAGER_WORK", 0)
+    far, h = Z + 1e6, expit(A @ optimum(0))
+    first, second = (lc.LogisticRegression(solver="newton", tol=1e-6).fit(far, y) for _ in "12")
+    errors = np.sqrt(np.linalg.inv(A.T * (h * (1 - h)) @ A).diagonal())
+    assert_allclose(first.stderr_[0, 1:], errors[1:], rtol=1e-3)  # The gradient is 1e-6, not 0.
+    far[3] += 0.01
+    with pytest.raises(lc.InputError, match="has changed"):
+        second.summary()
 
 
 def test_new_rates_penalties_and_data_compile_nothing():

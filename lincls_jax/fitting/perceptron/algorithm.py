@@ -93,7 +93,11 @@ def _resumed(rows: dataset.SequentialDataset, at: Progress, average: bool) -> _I
 
 
 def _passes(
-    model: Model, rows: dataset.SequentialDataset, orders: Iterator[Any], rate: float, state: _Iterate
+    model: Model,
+    rows: dataset.SequentialDataset,
+    orders: Iterator[Any],
+    rate: float,
+    state: _Iterate,
 ) -> Iterator[tuple[_Iterate, np.ndarray]]:
     """After each pass, the iterate, and the criterion and the count of mistakes of its answer.
 
@@ -122,14 +126,15 @@ def _visit(
     """Go on over a buffer's rows. Also sum the criterion of `judged`, and count its mistakes."""
     reader, criterion = buffer.reader, jax.value_and_grad(model.of_score)
 
-    def visit(i: Scalar, carry: Any) -> Any:
+    def visit(k: Scalar, carry: Any) -> Any:
         latest, lag, total, mistakes = carry
+        i = k if buffer.order is None else item(buffer.order, k)
         weight = 1.0 if buffer.weight is None else item(buffer.weight, i)
         (_, slope), (value, miss) = (
             criterion(z, item(buffer.y, i), None) for z in reader.scores(i, [latest, judged])
         )
         step = rate * weight * slope
-        lag = None if lag is None else reader.added(i, lag, (state.n + i) * step)
+        lag = None if lag is None else reader.added(i, lag, (state.n + k) * step)
         return reader.added(i, latest, step), lag, total + weight * value, mistakes + miss.any()
 
     latest, lag, *totals = native_loop(0, buffer.count, visit, (state.latest, state.lag, 0.0, 0.0))

@@ -1,9 +1,11 @@
 """A sequential dataset: any matrix, as a series of buffers of one shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from lincls_jax.aliases import Scalar
@@ -29,6 +31,7 @@ class Buffer(NamedTuple):
     y: Any
     weight: Any  # None means 1.
     count: Scalar
+    order: Any = None  # In which to visit the rows. None means as they lie.
 
 
 class SequentialDataset:
@@ -55,10 +58,16 @@ class SequentialDataset:
         intercept = params.intercept - self._origin @ coef
         return Linear(intercept if self._problem.fit_intercept else None, coef)
 
-    def one_pass(self, order: np.ndarray | None) -> Iterator[Buffer]:
+    def one_pass(self, order: np.ndarray | None) -> Iterable[Buffer]:
         """A `LazyMatrix` takes no order."""
-        buffers = self._in_order() if order is None else self._gathered(order)
-        return prefetched(buffers) if self._X.shape[0] > self._size else buffers
+        if self._X.shape[0] > self._size or isinstance(self._X, LazyMatrix):
+            return prefetched(self._in_order() if order is None else self._gathered(order))
+        order = np.arange(self._size) if order is None else order
+        return [self._only_buffer._replace(order=filled(order, self._size, np.int32))]
+
+    @cached_property
+    def _only_buffer(self) -> Buffer:
+        return jax.device_put(self._buffer(self._X, 0, slice(None)))
 
     def _in_order(self) -> Iterator[Buffer]:
         lazy = isinstance(self._X, LazyMatrix)
@@ -70,10 +79,9 @@ class SequentialDataset:
                 yield self._buffer(block, start, slice(place.start + start, place.start + stop))
 
     def _gathered(self, order: np.ndarray) -> Iterator[Buffer]:
-        spare = np.zeros(self._margin, int)
         for start in range(0, len(order), self._size):
             index = order[start : start + self._size]
-            yield self._buffer(take(self._X, np.hstack([spare, index, spare])), len(spare), index)
+            yield self._buffer(take(self._X, np.pad(index, self._margin)), self._margin, index)
 
     def _buffer(self, block: Matrix, start: int, index: Any) -> Buffer:
         """The rows at `index`, which lie in the block from `start` on."""
