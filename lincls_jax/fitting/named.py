@@ -43,7 +43,8 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
     row_by_row = getattr(solver, "batch_size", None) == 1
     with on_cpu() if row_by_row else nullcontext():
         stretches = _NATIVE if row_by_row and not on_accelerator() else _USUAL
-        rows, trace = _traceable(problem, solver), []
+        trace: list[np.ndarray] = []
+        rows = _traceable(problem, solver)
         given = model, rows, _moments(problem), l2, solver, problem.start, tol
         for span, end in stretches.each(*given, steps=steps, hosts=problem.hosts, longest=_SLOTS):
             solution, params, log_likelihood = end

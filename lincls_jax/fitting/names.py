@@ -73,7 +73,7 @@ def solver_options(name: str) -> dict[str, Any]:
         return {each.name: each.default for each in fields(SOLVERS[name]) if each.name != "guess"}
     require_solver(name)
     rate, *own = inspect.signature(optimizer_named(name)).parameters.values()
-    # A rate of None means that the optimiser's own step is not scaled.
+    # A rate of None means an unscaled step. Given None itself, `adadelta` would go downhill.
     default = _USUAL_RATE if rate.default is rate.empty else rate.default or 1.0
     rates = dict.fromkeys(("learning_rate", rate.name), float(default))
     return rates | {each.name: each.default for each in own} | _OPTAX_OPTIONS

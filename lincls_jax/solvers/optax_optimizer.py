@@ -84,8 +84,9 @@ class Optax(Scheduled):
                 "value": -point.value,
                 "grad": gradient,
                 "value_fn": lambda vectors: -_value(batch, restored(vectors)),
-                "obj_fn": lambda vectors: -_value(batch, restored(vectors)),
             }
+            if "SophiaState" in str(jax.tree.structure(state)):  # A line search refuses this one.
+                loss["obj_fn"] = loss["value_fn"]
             change, new = self._transformation(t).update(gradient, state, params, **loss)
             return restored(optax.apply_updates(params, change)), optax.tree.cast_like(new, state)
 

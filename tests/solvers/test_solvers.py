@@ -135,7 +135,7 @@ def test_every_optax_optimiser_can_be_named_with_a_traced_rate():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("polyak_sgd", {"max_learning_rate": 0.5}), ("adadelta", {}), ("momo_adam", {})],
+    [("polyak_sgd", {"max_learning_rate": 0.5}), ("adafactor", {}), ("momo_adam", {})],
 )
 def test_a_name_has_the_defaults_and_options_of_optax(name, options):
     made = getattr(optax, name, None) or getattr(optax.contrib, name)

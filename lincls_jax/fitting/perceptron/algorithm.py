@@ -159,7 +159,7 @@ def _columns_so_far(problem: Problem, earlier: Moments | None) -> Moments:
     return new if earlier is None else merge(earlier, new)
 
 
-def _center_and_gains(problem: Problem, columns: Moments | None) -> tuple[Array, Array]:
+def _center_and_gains(problem: Problem, columns: Moments | None) -> tuple[Any, Any]:
     """Each column's c and s², for the readers to standardise it to (x − c) s."""
     if columns is None:
         return np.zeros(len(problem.features)), np.ones(len(problem.features))
