@@ -1,15 +1,18 @@
 """Fitting by a solver that the user names: the textbook's steps, on the columns as given."""
 
-from functools import lru_cache
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
 
 from lincls_jax.aliases import Params, Scalar
-from lincls_jax.backend.compiler import Kernel
-from lincls_jax.data.matrices import LazyMatrix, is_sparse
-from lincls_jax.errors import InputError
+from lincls_jax.backend.compiler import NATIVE
+from lincls_jax.backend.devices import on_accelerator, on_cpu
+from lincls_jax.data.matrices import is_sparse
+from lincls_jax.errors import InputError, option
+from lincls_jax.fitting.auto.objective import FlatObjective
+from lincls_jax.fitting.auto.precondition import by_medians
 from lincls_jax.fitting.certify import Referee
 from lincls_jax.fitting.core import over_rows
 from lincls_jax.fitting.curvature import LARGEST_HESSIAN
@@ -24,24 +27,29 @@ from lincls_jax.rows.moments import column_moments
 from lincls_jax.rows.sources.padded_sparse import SparseRows
 from lincls_jax.rows.sources.sharded import Sharded, Shards
 from lincls_jax.rows.standardize import Basis
-from lincls_jax.solvers import (
-    BFGS,
-    DampedNewton,
-    FixedHessian,
-    Newton,
-    Solution,
-    Solver,
-    Status,
-)
-from lincls_jax.solvers.loop import run
+from lincls_jax.solvers import Solution, Solver, Status
+from lincls_jax.solvers.loop import Loop, Run
+from lincls_jax.solvers.stretches import Stretches
+
+_SLOTS = 4096  # Of the trace. They are emptied after each stretch, so any `max_iter` fits.
 
 
 def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: float) -> Fit:
     model = problem.model
-    if isinstance(solver, Newton | DampedNewton | FixedHessian | BFGS):
-        require_room("This solver", problem.n_params, LARGEST_MATRIX, "Use 'lbfgs' or 'auto'.")
-    given = _traceable(problem, solver), _moments(problem), l2, solver, problem.start, tol
-    solution, params, log_likelihood = _run(steps).fetch(model, *given)
+    if solver.keeps_matrix:
+        way_out = "Use " + option("solver", "lbfgs") + " or " + option("solver", "auto") + "."
+        require_room("This solver", problem.n_params, LARGEST_MATRIX, way_out)
+    # Steps on single rows are so short that launching each operation would take most of the time.
+    row_by_row = getattr(solver, "batch_size", None) == 1
+    with on_cpu() if row_by_row else nullcontext():
+        stretches = _NATIVE if row_by_row and not on_accelerator() else _USUAL
+        trace: list[np.ndarray] = []
+        rows = _traceable(problem, solver)
+        given = model, rows, _moments(problem), l2, solver, problem.start, tol
+        for span, end in stretches.each(*given, steps=steps, hosts=problem.hosts, longest=_SLOTS):
+            solution, params, log_likelihood = end
+            reached = np.arange(span.start + bool(trace), solution.steps + 1)
+            trace.append(solution.trace[reached % _SLOTS])
     if solution.steps == 0 and solution.status != Status.CONVERGED:
         require_finite_start(problem)
     verdict = Referee(problem).of_run(Ridge(l2), Status(int(solution.status)), solution.params)
@@ -52,14 +60,20 @@ def fit_named(problem: Problem, l2: float, solver: Solver, steps: int, tol: floa
         float(log_likelihood * problem.total_weight),
         float(solution.value),
         int(solution.steps),
-        solution.trace[: solution.steps + 1],
+        np.concatenate(trace),
         separation=verdict.separation,
         unidentified=verdict.unidentified,
-        optimum=Optimum(solution.params, Ridge(l2), fingerprint=(None, float(solution.value)))
+        optimum=_optimum(problem, Ridge(l2), solution.params)
         if has_errors and model.smooth
         else None,
         route="named",
     )
+
+
+def _optimum(problem: Problem, penalty: Ridge, free: Params) -> Optimum:
+    """The fingerprint comes from the sum that will check it. The traced one rounds differently."""
+    objective = FlatObjective.of(problem, by_medians(problem, penalty), penalty)
+    return Optimum(free, penalty, fingerprint=objective.at(objective.from_user(free))[:2])
 
 
 def _moments(problem: Problem) -> Any:
@@ -71,17 +85,20 @@ def _moments(problem: Problem) -> Any:
 
 
 def _traceable(problem: Problem, solver: Solver) -> Summable:
-    """The textbook's loop is one compiled call, so all the rows must be in memory."""
-    X, hosts, in_batches = problem.X, problem.hosts, getattr(solver, "batch_size", None)
+    """The textbook's loop is compiled whole, so all the rows must be in memory."""
+    X, hosts, in_batches = problem.X, problem.hosts, solver.in_batches
     if hosts.count > 1:
         if in_batches or hosts.max(is_sparse(X)):
             raise InputError(
                 "Across processes, a named solver needs dense rows and takes no mini-batches. "
-                "Use solver='auto'."
+                "Use " + option("solver", "auto") + "."
             )
-        X = np.asarray(X) if isinstance(X, LazyMatrix) else X
-        rows = problem.rows.block_of(X.astype(float), slice(0, len(X)))
-        return Shards.of(rows, jax.devices(), int(hosts.max(len(X))))
+        rows = problem.rows.block_of(np.asarray(X, float), slice(0, X.shape[0]))
+        # Padding repeats a real row, at which the model is finite. A process with none borrows one.
+        heads = hosts.gather((rows.X[:1], rows.y[:1]))
+        if not X.shape[0]:
+            rows = Rows(*next(head for head in heads if len(head[0])), np.zeros(1))
+        return Shards.of(rows, jax.devices(), int(hosts.max(X.shape[0])))
     if is_sparse(X):
         rows = problem.rows.block_of(X, slice(0, X.shape[0]))
         return SparseRows.from_csr(X, rows.y, rows.weight)
@@ -95,20 +112,21 @@ def padded_rows(problem: Problem) -> Rows:
     return Rows.padded(np.asarray(problem.X, float), problem.y, weight, padded_size(len(weight)))
 
 
-@lru_cache(maxsize=64)
-def _run(steps: int) -> Any:
-    @Kernel
-    def solve(
-        model: Model,
-        rows: Summable,
-        moments: Any,
-        l2: Scalar,
-        solver: Solver,
-        start: Params,
-        tol: Scalar,
-    ) -> tuple[Solution, Params, Scalar]:
-        objective = over_rows(model, rows, l2, moments)
-        end = run(objective, solver, start, steps, tol)
-        return end, model.constrained(end.params), objective.log_likelihood(end.params)
+def _stretch(
+    run: Run | None,
+    span: Any,
+    model: Model,
+    rows: Summable,
+    moments: Any,
+    l2: Scalar,
+    solver: Solver,
+    start: Params,
+    tol: Scalar,
+) -> tuple[Run, tuple[Solution, Params, Scalar]]:
+    objective = over_rows(model, rows, l2, moments)
+    run, end = Loop(objective, solver, tol, _SLOTS).stretch(start, run, span)
+    log_likelihood = end.value + objective.penalty_at(end.params) / objective.total_weight
+    return run, (end, model.constrained(end.params), log_likelihood)
 
-    return solve
+
+_USUAL, _NATIVE = Stretches(_stretch), Stretches(_stretch, NATIVE)

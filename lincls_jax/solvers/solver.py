@@ -16,6 +16,18 @@ class Solver:
 
     # What a non-finite step means, if the run was doing well until then.
     breakdown: ClassVar[Status] = Status.DIVERGED
+    # It holds a matrix of parameters × parameters, so too many parameters are refused.
+    keeps_matrix: ClassVar[bool] = False
+    # It factorises or inverts one, which a sweep on a CPU cannot do for many runs at once.
+    factorizes: ClassVar[bool] = False
+    # It divides by changes in the gradient. Once it has converged those are rounding errors, so
+    # from there on a derivative through the run is that of the optimum.
+    learns_curvature: ClassVar[bool] = False
+
+    @property
+    def in_batches(self) -> bool:
+        """Whether a step visits mini-batches, for which all the rows must be on one device."""
+        return getattr(self, "batch_size", None) is not None
 
     def init(self, objective: Objective, here: Point) -> State:
         return None
