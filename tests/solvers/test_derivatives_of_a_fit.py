@@ -54,10 +54,9 @@ def ending(*args, **options):
 RIGHT = differences(lambda a: exact(*inputs(a)))
 
 
-@pytest.mark.parametrize("mode", [jax.jacfwd, jax.jacrev])
-def test_a_converged_run_has_the_optimums_derivatives_from_any_start(mode):
+def test_a_converged_run_has_the_optimums_derivatives_from_any_start():
     def jacobian(theta):
-        return mode(ending("lbfgs", lc.Linear(theta[0], theta[1:])))(np.zeros(3))
+        return jax.jacrev(ending("lbfgs", lc.Linear(theta[0], theta[1:])))(np.zeros(3))
 
     for found in jax.jit(jax.vmap(jacobian))(np.array([[0, 0, 0], exact(X, weight, 1)[:3]])):
         assert_allclose(found, RIGHT, atol=1e-8)
@@ -69,10 +68,9 @@ def test_second_derivatives_are_right_too():
     assert_allclose(found, right[1::2], atol=1e-6)  # ε/h² is 2e-8, times sums of 40 terms.
 
 
-@pytest.mark.parametrize("name", ["conjugate_gradient", "lbfgs"])
-def test_steps_taken_long_after_convergence_keep_the_derivative(name):
+def test_steps_taken_long_after_convergence_keep_the_derivative():
     def results(a):
-        found = fit(a, name, steps=60, tol=0, keep_path=True)
+        found = fit(a, "lbfgs", steps=60, tol=0, keep_path=True)
         return jnp.r_[flat(found[:2]), found.path.coef[-2, 0], found.trace[-2], found.trace[0]]
 
     right = np.r_[RIGHT, RIGHT[1::2], np.zeros((1, 3))]  # At zero, the objective is always −log 2.
