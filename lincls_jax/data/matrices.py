@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lincls_jax.errors import option
 from lincls_jax.progress import progress
 
 BLOCK_CELLS = 2**22  # About how many to read or copy at a time.
@@ -36,7 +37,7 @@ class LazyMatrix:
         if (cells := self.shape[0] * self.shape[1]) > memory() // 16:
             raise MemoryError(
                 f"This needs all {cells:,} cells in memory, and they do not fit. Only the closed forms "
-                "and solver='auto' read a block at a time."
+                "and " + option("solver", "auto") + " read a block at a time."
             )
         whole = np.empty(self.shape, dtype or float)
         for rows, block in blocks(self):

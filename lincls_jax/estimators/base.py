@@ -28,7 +28,7 @@ from lincls_jax.fitting.predict import Output, class_scores
 from lincls_jax.fitting.problem import Fit, Problem
 from lincls_jax.models import Model
 
-_CHECKED_FIRST = 2**21  # Up to this many cells, X is searched for NaN before the fit.
+_CHECKED_FIRST = 2**16  # Up to this many cells, X is searched for NaN before the fit.
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:

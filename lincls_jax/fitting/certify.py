@@ -144,7 +144,7 @@ def _unsettled(end: End) -> np.ndarray:
     values, vectors = np.linalg.eigh(unit_diagonal(hessian)[0])
     if (involved := np.linalg.norm(vectors[:, values < 1e-8], axis=1) > 1e-3).any():
         return involved
-    step = abs(curvature(hessian).newton_step(end.last.gradient))
+    step = abs(end.last.factor.newton_step(end.last.gradient))
     return np.asarray(step > 1e-3 * step.max())
 
 

@@ -11,7 +11,7 @@ from lincls_jax.errors import InputError, option
 from lincls_jax.fitting.auto.lbfgs import lbfgs
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
 from lincls_jax.fitting.auto.precondition import by_factorising
-from lincls_jax.fitting.curvature import LARGEST_HESSIAN, curvature
+from lincls_jax.fitting.curvature import LARGEST_HESSIAN
 from lincls_jax.fitting.model_checks import log_odds
 from lincls_jax.fitting.problem import Problem, require_room
 from lincls_jax.models import Model
@@ -42,7 +42,7 @@ def maximize_firth(
     at, most = partial(_at, objective), limits.most(MOST_STEPS)
     here, steps, taken, arrived = at(objective.start), 0, 1, False
     while taken:  # The last round only confirms, by the point's own Hessian.
-        factor = curvature(here.hessian)
+        factor = here.factor
 
         def is_done(point: Point, step: np.ndarray, whitener: Array = factor.whitener) -> bool:
             if limits.tol is not None:
@@ -60,7 +60,7 @@ def maximize_firth(
 def _at(objective: FlatObjective, theta: np.ndarray) -> Point:
     """Per unit of weight. The point keeps the Hessian of the likelihood alone."""
     problem, plain = objective.problem, objective.at(theta, hessian=True)
-    whitener, _, definite = curvature(plain.hessian)
+    whitener, _, definite = plain.factor
     if not definite:
         return plain._replace(value=np.nan)  # A line search then backs off.
     # d log det A = tr(A⁻¹ dA), which is a sum over rows once A⁻¹ is known.

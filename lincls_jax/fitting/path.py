@@ -40,6 +40,7 @@ def _continued(problem: Problem, first: Fit, strengths: list[float]) -> Iterator
     base = FlatObjective.of(problem, first.optimum.preconditioner, first.optimum.penalty)
     anchor, anchored = base.at(first.optimum.theta, hessian=True), base
     theta = anchor.theta
+    known = {first.optimum.penalty.l2: theta}
     for l2 in strengths:
         objective = base.under(Ridge(l2))
         change = anchored.penalty_hessian(theta) - objective.penalty_hessian(theta)
@@ -47,7 +48,7 @@ def _continued(problem: Problem, first: Fit, strengths: list[float]) -> Iterator
         if not factor.inflation < COLLINEAR:
             return
         here, step, steps, arrived = lbfgs(
-            objective.at, objective.at(theta), factor.newton_step, _is_done, 10
+            objective.at, objective.at(_predicted(known, l2)), factor.newton_step, _is_done, 10
         )
         end = End(here.theta + step, here.value + here.gradient @ step / 2, steps, here, True)
         if not (arrived and objective.largest_move(end.theta - anchor.theta) < STALE):
@@ -55,9 +56,16 @@ def _continued(problem: Problem, first: Fit, strengths: list[float]) -> Iterator
             anchor, anchored, end = end.last, objective, end._replace(steps=steps + end.steps)
         if not end.at_maximum:
             return
-        theta = end.theta
+        known[l2] = theta = end.theta
         yield as_fit(objective, end, Verdict(Status.CONVERGED), "path")
 
 
+def _predicted(known: dict[float, np.ndarray], l2: float) -> np.ndarray:
+    """The polynomial in log l2 through the last few optima, if the strengths are close together."""
+    places, optima = np.log(list(known)[-6:]) - np.log(l2), list(known.values())[-6:]
+    weights = np.array([np.prod([b / (b - a) for b in places if b != a]) for a in places])
+    return weights @ optima if places[-1] < 1 and abs(weights).sum() < 100 else optima[-1]
+
+
 def _is_done(here: Point, step: np.ndarray) -> bool:
-    return bool(abs(step).max() < 1e-8)
+    return bool(abs(step).max() < 1e-7)

@@ -89,8 +89,8 @@ class _Along:
 
     def at(self, u: np.ndarray, hessian: bool = False) -> Point:
         D = self.directions
-        _, value, gradient, matrix = self.whole.at(self.whole.start + u @ D, hessian)
-        return Point(u, value, D @ gradient, D @ matrix @ D.T if hessian else None)
+        _, value, gradient, matrix, _ = self.whole.at(self.whole.start + u @ D, hessian=True)
+        return Point(u, value, D @ gradient, matrix := D @ matrix @ D.T, curvature(matrix))
 
     def largest_move(self, step: np.ndarray) -> float:
         return self.whole.largest_move(step @ self.directions)

@@ -16,7 +16,6 @@ from lincls_jax.fitting.auto import precondition
 from lincls_jax.fitting.auto.hessian_free import hessian_free
 from lincls_jax.fitting.auto.newton import EXACT, ROUGH, newton
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits
-from lincls_jax.fitting.curvature import curvature
 from lincls_jax.fitting.problem import Problem, Separation
 from lincls_jax.models import Model
 from lincls_jax.penalties import Ridge
@@ -108,7 +107,7 @@ class _LeaveOneOut:
     def __call__(self, penalty: Ridge) -> float:
         objective, end = self.fit(penalty, ROUGH)
         problem, params = objective.problem, objective.params(end.theta)
-        whitener = curvature(end.last.hessian).whitener
+        whitener = end.last.factor.whitener
         covariance = whitener.T @ whitener / problem.total_weight
         most = np.inf if problem.has_sampling_weights else 1.0  # Of a count, only one copy goes.
         given = problem.model, params, covariance, most

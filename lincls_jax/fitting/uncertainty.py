@@ -13,7 +13,7 @@ from lincls_jax.backend.compiler import Kernel
 from lincls_jax.errors import InputError
 from lincls_jax.fitting.auto.objective import End, FlatObjective
 from lincls_jax.fitting.auto.precondition import Preconditioner, by_factorising, by_medians
-from lincls_jax.fitting.curvature import COLLINEAR, curvature, unit_diagonal
+from lincls_jax.fitting.curvature import COLLINEAR, unit_diagonal
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.models import Model
 from lincls_jax.penalties import Ridge
@@ -52,7 +52,7 @@ class Optimum:
 
     def require_same_rows(self, problem: Problem) -> None:
         (theta, earlier), objective = self.fingerprint, self._objective(problem)
-        value = objective.at(objective.from_user(self.free) if theta is None else theta).value
+        value = objective.at(theta).value
         if not abs(value - earlier) <= 1e-12 * abs(earlier):
             raise DataChangedError(
                 "The training data has changed since the fit. A large fit computes its standard "
@@ -63,7 +63,7 @@ class Optimum:
         """All NaN if the Hessian turns out not to be definite."""
         objective = self._objective(problem)
         theta = objective.from_user(self.free) if self.theta is None else self.theta
-        whitener, inflation, definite = curvature(objective.at(theta, hessian=True).hessian)
+        whitener, inflation, definite = objective.at(theta, hessian=True).factor
         basis, total = objective.preconditioner.basis, problem.total_weight
         if basis is not None and basis.mix is None and not inflation < COLLINEAR:
             # A method that needs no Hessian leaves nearly equal columns as they are.
@@ -71,7 +71,7 @@ class Optimum:
                 problem, by_factorising(problem, self.penalty), self.penalty
             )
             theta = objective.from_user(self.free)
-            whitener, _, definite = curvature(objective.at(theta, hessian=True).hessian)
+            whitener, _, definite = objective.at(theta, hessian=True).factor
         whitener = whitener * (1 if definite else np.nan)
         shrunk = (whitener @ objective.penalty_hessian(theta) * whitener).sum() / total
         factor = whitener.T / np.sqrt(total)

@@ -58,6 +58,7 @@ class Model:
         concave: promises concavity in the free parameters.
         smooth: False if the objective has kinks, so that its Hessian says nothing.
         binary: the model reads y as 0 or 1, and must refuse more classes.
+        counts: the model reads x as counts, so a sweep refuses negative values.
         discriminant: `(params, x) -> one number per class`: `log_likelihood` up to a term that is
             the same for all classes, where that is cheaper or more accurate.
     """
@@ -71,6 +72,7 @@ class Model:
     concave: bool = False
     smooth: bool = True
     binary: bool = False
+    counts: bool = False
     discriminant: Callable[[Params, Array], Array] | None = None
     closed_form: ClosedForm | None = None
 

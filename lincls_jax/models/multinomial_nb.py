@@ -76,6 +76,7 @@ model = Model(
     init,
     constrain,
     kind="joint",
+    counts=True,
     discriminant=Discriminant(scores, prepare),
     closed_form=ClosedForm(counts, add, estimate, summed),
 )

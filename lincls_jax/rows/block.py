@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-import chex
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -18,6 +17,7 @@ from jax.typing import ArrayLike
 from lincls_jax.aliases import Array, Scalar
 from lincls_jax.backend.arrays import add, aligned
 from lincls_jax.backend.devices import full_precision, on_accelerator
+from lincls_jax.errors import InputError
 
 T = TypeVar("T")
 F = TypeVar("F")
@@ -67,12 +67,18 @@ class Rows:
         X, y = jnp.asarray(X), jnp.asarray(y)
         X = X.astype(jnp.result_type(X, float))
         y = y.astype(jnp.result_type(y, int))
-        chex.assert_rank([X, y], [2, 1])
-        chex.assert_equal_shape_prefix([X, y], 1)
+        weight = None if weight is None else jnp.asarray(weight, X.dtype)
+        if (
+            X.ndim != 2
+            or y.shape != X.shape[:1]
+            or (weight is not None and jnp.shape(weight) != y.shape)
+        ):
+            shapes = [jnp.shape(array) for array in (X, y, weight) if array is not None]
+            raise InputError(
+                f"X must be a matrix, with one y and one weight for each row. The shapes are {shapes}."
+            )
         if weight is None:
             return Rows(X, y, jnp.ones(len(X), X.dtype), block_rows(X.shape[1]))
-        weight = jnp.asarray(weight, X.dtype)
-        chex.assert_equal_shape([y, weight])
         real = jnp.argmax(weight)
         rows = Rows(X, y, weight, block_rows(X.shape[1]), stand_in=(X[real], y[real]))
         # A row counts as finite if sums of its squares are.

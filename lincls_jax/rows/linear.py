@@ -100,13 +100,18 @@ def value_and_grad(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar,
 
 
 @portable(products=True)
-def with_hessian(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear, Array]:
+def with_hessian(
+    block: Rows, model: OfScore, params: Linear, rough: bool = False
+) -> tuple[Scalar, Linear, Array]:
+    """`rough` allows BLAS to multiply the Hessian out in float32, in under half the time."""
     D, (values, gradients) = curvatures(model, params.extra, score(params, block.X), block.y)
-    return (
-        weighted_sum(block.weight, values),
-        pulled_back(block, params, *gradients),
-        congruent(block, params, D),
-    )
+    value, gradient = weighted_sum(block.weight, values), pulled_back(block, params, *gradients)
+    return value, gradient, congruent(block, params, D, rough)
+
+
+@portable(products=True)
+def with_rough_hessian(block: Rows, model: OfScore, params: Linear) -> tuple[Scalar, Linear, Array]:
+    return with_hessian(block, model, params, rough=not is_jax(block.weight))
 
 
 @portable(products=True)
@@ -158,7 +163,7 @@ def pulled_back(block: Rows, params: Linear, by_score: Array, by_extra: Params =
     )
 
 
-def congruent(block: Rows, params: Linear, D: Array) -> Array:
+def congruent(block: Rows, params: Linear, D: Array, rough: bool = False) -> Array:
     """From each row's symmetric matrix in z and the extra parameters to the sum's in θ: XᵀDX."""
     X, m, xp = block.X, params.n_scores, jnp if is_jax(D) else np
     sums, D = weighted_sum(block.weight, D), times(block.weight, D)
@@ -171,7 +176,7 @@ def congruent(block: Rows, params: Linear, D: Array) -> Array:
     def joined(corner: Array, edge: Array, rest: Array) -> Array:
         return xp.concatenate([xp.concatenate(row, 1) for row in ([corner, edge], [edge.T, rest])])
 
-    matrix = _grams(X, D[:, :m, :m])
+    matrix = _grams(X, D[:, :m, :m].astype(np.float32) if rough and m == 1 else D[:, :m, :m])
     if params.intercept is not None:  # Joining its column of ones to X would cost a copy.
         matrix = joined(sums[:m, :m], by_column(D[:, :m, :m]).T, matrix)
     if D.shape[1] == m:

@@ -5,9 +5,9 @@ new number of columns compiles nothing.
 """
 
 import math
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -15,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from lincls_jax.backend.arrays import is_jax
-from lincls_jax.backend.compiler import SMALL, Kernel
+from lincls_jax.backend.compiler import MOST_PROGRAMS, SMALL, Kernel
 from lincls_jax.backend.devices import full_precision
 from lincls_jax.rows.block import power_of_two
 
-MOST_ROWS = 4096  # In one call, which then takes about twice as long as an empty one.
+MOST_ROWS = 2048  # In one call, which then takes about twice as long as an empty one.
 _MOST_NUMBERS = 2**13  # Rows × `size`, in one call.
 
 
@@ -31,10 +31,11 @@ def per_row(f: Callable[..., Any], shared: Any, *columns: Any, size: int = 1) ->
     last = (n - 1) // length * length
     calls = [[column[i : i + length] for column in columns] for i in range(0, last, length)]
     calls.append([_padded(column[last:], length) for column in columns])
-    program = _packed.compiled_for(function := _Function(f), shared, *calls[0])
-    results = [program(function, shared, *call) for call in calls]
-    layout, packed = results[0][0], [np.asarray(numbers) for _, numbers in results]
-    return layout.unpack(packed, n)
+    leaves, structure = jax.tree.flatten(shared)
+    with _lookup:  # Threads then share one kernel, and wait for one compilation.
+        packed = _packed(f, structure, *[getattr(a, "shape", ()) for a in leaves + calls[0]])
+    program = packed.kernel.compiled_for(leaves, *calls[0])
+    return packed.unpack([np.asarray(program(leaves, *call)) for call in calls], n)
 
 
 def _length(size: int) -> int:
@@ -49,34 +50,30 @@ def _padded(column: np.ndarray, length: int) -> np.ndarray:
     return out
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Function:
-    f: Callable[..., Any]
+class _Packed:
+    """f over the rows of one call, with its results in one array, which is quicker to fetch than several."""
 
+    def __init__(self, f: Callable[..., Any], shared_structure: Any, *shapes: Any) -> None:
+        def packed(shared: list[Any], *columns: Any) -> Any:
+            with full_precision():
+                results = jax.vmap(partial(f, shared_structure.unflatten(shared)))(*columns)
+            leaves, structure = jax.tree.flatten(results)
+            self._structure: Any = structure
+            self._shapes = [leaf.shape for leaf in leaves]
+            return jnp.concatenate([leaf.ravel() for leaf in leaves])
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Layout:
-    """How a pytree of results lies in one array, which is quicker to fetch than several."""
-
-    structure: Any
-    shapes: tuple[tuple[int, ...], ...]
+        self.kernel = Kernel(packed, SMALL, inline=True)
 
     def unpack(self, calls: list[np.ndarray], n_rows: int) -> Any:
         leaves, start = [], 0
-        for length, *rest in self.shapes:
+        for length, *rest in self._shapes:
             stop = start + length * math.prod(rest)
             parts = [call[start:stop] for call in calls]
             whole = np.concatenate(parts) if len(parts) > 1 else parts[0]
             leaves.append(whole.reshape(len(calls) * length, *rest)[:n_rows])
             start = stop
-        return self.structure.unflatten(leaves)
+        return self._structure.unflatten(leaves)
 
 
-@partial(Kernel, options=SMALL, inline=True)
-def _packed(function: _Function, shared: Any, *columns: Any) -> tuple[_Layout, Any]:
-    with full_precision():
-        leaves, structure = jax.tree.flatten(jax.vmap(partial(function.f, shared))(*columns))
-    layout = _Layout(structure, tuple(leaf.shape for leaf in leaves))
-    return layout, jnp.concatenate([leaf.ravel() for leaf in leaves])
+_lookup = threading.Lock()
+_packed = lru_cache(MOST_PROGRAMS)(_Packed)

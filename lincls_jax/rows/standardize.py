@@ -20,8 +20,13 @@ class Basis(NamedTuple):
     scale: Any
     mix: Any = None
 
-    def __call__(self, X: Any) -> Any:
-        X = X - self.center[None]
+    def __call__(self, X: Any, order: Any = "K") -> Any:
+        center = self.center[None]
+        X = (
+            X - center
+            if is_jax(X) or is_jax(center)
+            else np.subtract(X, center, order=order, dtype=float)
+        )
         X *= self.scale[None]
         return X if self.mix is None else dot(X, self.mix)
 
@@ -105,19 +110,17 @@ def gram(X: Any, weight: Any) -> Any:
 
 
 def _dense_gram(X: np.ndarray, center: Any, weight: np.ndarray) -> Any:
-    """As BᵀB, of which BLAS multiplies out only one triangle. B is made a few rows at a time."""
+    """As BᵀB, of which BLAS multiplies out only one triangle, in the weights' float type."""
     if (highest := weight.max()) > 0 and weight.min() < 0:
         X = X if center is None else X - center
         return dot(X.T * weight, X)
-    root, size, total = np.sqrt(abs(weight))[:, None], max(512, 2**15 // X.shape[1]), 0
-    for i in range(0, len(X), size):
-        if center is None:
-            B = X[i : i + size] * root[i : i + size]
-        else:
-            B = X[i : i + size] - center
-            B *= root[i : i + size]
-        total += dot(B.T, B)
-    return total if highest > 0 else -total
+    root = np.sqrt(abs(weight))[:, None]
+    if center is None:
+        B = np.multiply(X, root, dtype=root.dtype)
+    else:
+        B = np.subtract(X, center, out=np.empty_like(X, root.dtype), casting="same_kind")
+        B *= root
+    return dot(B.T, B).astype(float, copy=False) * (1 if highest > 0 else -1)
 
 
 def is_thin(X: Any) -> bool:

@@ -16,7 +16,7 @@ from lincls_jax.data.builtin import BUILTIN
 from lincls_jax.data.synthetic import GENERATORS
 from lincls_jax.errors import InputError, unknown
 from lincls_jax.fitting import names
-from lincls_jax.models import Model, multinomial_nb
+from lincls_jax.models import Model
 from lincls_jax.solvers import Solver
 from lincls_jax.solvers.schedules import SCHEDULES
 from lincls_jax.sweeps.axes import (
@@ -251,10 +251,6 @@ def _model_section(name: str) -> type[Section]:
 def reads_categories(name: Any) -> bool:
     """Whether the model is built from the number of categories in each column."""
     return name in names.MODEL_NAMES and name not in names.MODELS
-
-
-def reads_counts(name: Any) -> bool:
-    return names.MODELS.get(name) is multinomial_nb.model
 
 
 # Solvers.

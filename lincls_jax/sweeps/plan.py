@@ -26,7 +26,7 @@ from lincls_jax.rows.block import MOST_BLOCK_CELLS
 from lincls_jax.rows.objective import block_shape
 from lincls_jax.solvers import Solver
 from lincls_jax.sweeps.axes import MOST_RUNS, combinations, n_combinations, within
-from lincls_jax.sweeps.config import Config, reads_categories, reads_counts, split_options
+from lincls_jax.sweeps.config import Config, reads_categories, split_options
 from lincls_jax.sweeps.custom import find_model
 from lincls_jax.sweeps.data import Samples, Source, sources_of
 
@@ -188,7 +188,7 @@ def _model(name: str | Model, samples: Samples) -> Model:
     model = names.make_model(found, len(train.classes), sizes)
     if isinstance(found, Model):
         check_model(model, len(train.features), len(train.classes))
-    if reads_counts(name) and min(train.X.min(), samples.whole(0).X.min()) < 0:
+    if model.counts and min(train.X.min(), samples.whole(0).X.min()) < 0:
         raise InputError(f"model: {name} needs counts, and this data has negative values.")
     return model
 

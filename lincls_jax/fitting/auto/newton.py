@@ -14,19 +14,20 @@ from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
 from lincls_jax.fitting.curvature import (
     MOST_CHANGE_AT_MAXIMUM,
     Curvature,
-    curvature,
     failure,
     unit_diagonal,
 )
 from lincls_jax.solvers import Status
 
 MOST_STEPS = 500
+CHEAP_WORK = 2e5  # Rows × parameters². Such a Hessian adds little to a gradient's overhead.
 MANY_PARAMETERS = 24  # From here on, Hessians are used sparingly.
 
 # A last Newton step that moves no score by more than this leaves about its square: nine digits.
 EXACT = 1e-4
 # Under separation a Newton step moves some score by about 1, so less than this rules it out.
 ROUGH = 0.02
+NEAR = 1e-7  # Of Newton's decrement. From there, a step is usually short of `ROUGH`.
 NO_GAIN = 1e-17  # In the mean log-likelihood, whose rounding error is larger.
 
 
@@ -44,19 +45,21 @@ def newton(
     bounded = bounded or (problem.model.concave and objective.penalty.l2 > 0)
     steps, earlier, stalls, least = 0, None, 0, np.inf
     while np.isfinite(here.value + here.hessian.sum()):
-        factor = curvature(here.hessian)
+        factor = here.factor
         step, undamped = _uphill(here, factor, problem.model.is_linear)
         decrement = here.gradient @ step  # Twice the gain that the step promises.
-        if undamped and _has_arrived(objective, here, step, earlier, limits.tol, precision):
-            return End(here.theta + step, here.value + decrement / 2, steps, here, True)
+        if undamped and (
+            end := _finish(objective, here, step, earlier, limits.after(steps), precision)
+        ):
+            return end._replace(steps=steps + end.steps)
         spent = decrement < NO_GAIN * (1 if undamped else 1000) and abs(here.gradient).max() < 1e-10
         if spent and undamped:  # It may yet be a maximum, unless the Hessian keeps changing.
             spent = not (bounded or earlier is None or _is_still(earlier, here))
         if spent or steps >= most or stalls == 3:
             break
         there, taken = here, 0
-        if sparing and undamped and decrement > precision**2 / 100:
-            there, taken = _quasi_newton(objective, here, factor, most - steps, limits, precision)
+        if sparing and undamped and decrement > NEAR:
+            there, taken = _quasi_newton(objective, here, factor, most - steps, limits)
         if there is here:
             there, taken = _along(objective, here, step, decrement, sparing, steps >= 4), 1
         # Only a Newton step, at its full length or more, shows whether the Hessian has settled.
@@ -82,23 +85,40 @@ def _along(
     return at(here.theta + step) if there is here and decrement < NO_GAIN else there
 
 
-def _has_arrived(
+def _finish(
     objective: FlatObjective,
     here: Point,
     step: np.ndarray,
     earlier: Curvature | None,
-    tol: float | None,
+    limits: Limits,
     precision: float,
-) -> bool:
-    """Whether the next step is a small one towards a maximum, and not along an endless slope."""
-    if tol is None and here.gradient @ step > precision**2 / 10:
-        return False
-    if tol is not None:
-        if not np.linalg.norm(here.gradient) < tol:
-            return False
+) -> End | None:
+    """None unless Newton's step is a small one towards a maximum, and not along an endless slope."""
+    decrement = here.gradient @ step
+    end = End(here.theta + step, here.value + decrement / 2, 0, here, True)
+    if limits.tol is not None:
+        if not np.linalg.norm(here.gradient) < limits.tol:
+            return None
         precision = ROUGH
+    elif decrement > max(precision, ROUGH) ** 2 / 10:
+        return None
     # An outlier that is fitted beyond doubt can move far. The Hessian is then the judge.
-    return objective.largest_move(step) < precision or _is_still(earlier, here, precision)
+    if (move := objective.largest_move(step)) < precision:
+        return end
+    if decrement < precision**2 / 10 and _is_still(earlier, here, precision):
+        return end
+    problem = objective.problem
+    cheap = problem.n_rows * problem.n_params**2 < CHEAP_WORK
+    if cheap or not (move < ROUGH and problem.model.concave):
+        return None
+    # The Hessian can have changed by only that fraction, so it serves for the last steps too.
+    for steps in range(1, min(limits.most(3), 3) + 1):
+        there = objective.at(end.theta)
+        step, before = here.factor.newton_step(there.gradient), abs(step).max()
+        end = End(there.theta + step, there.value + there.gradient @ step / 2, steps, here, True)
+        if abs(step).max() ** 2 < precision**2 / 100 * before:
+            return end
+    return None
 
 
 def _is_still(earlier: Curvature | None, here: Point, most: float = MOST_CHANGE_AT_MAXIMUM) -> bool:
@@ -111,13 +131,12 @@ def _quasi_newton(
     factor: Curvature,
     most: int,
     limits: Limits,
-    precision: float,
 ) -> tuple[Point, int]:
     """L-BFGS from this Hessian, for about as long as a few more Hessians would take."""
 
     def is_done(point: Point, step: np.ndarray) -> bool:
         small = np.linalg.norm(point.gradient) < (limits.tol or 0)
-        return bool(small or point.gradient @ step < precision**2 / 1000)
+        return bool(small or point.gradient @ step < NEAR)
 
     most = min(most, 10 + len(here.theta) // 16)
     end = lbfgs(objective.at, here, factor.newton_step, is_done, most, rescale=True)

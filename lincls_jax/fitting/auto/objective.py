@@ -11,6 +11,7 @@ from lincls_jax.aliases import Params
 from lincls_jax.backend.arrays import flat, larger, shaped
 from lincls_jax.backend.compiler import Kernel
 from lincls_jax.fitting.auto.precondition import Preconditioner
+from lincls_jax.fitting.curvature import curvature
 from lincls_jax.fitting.problem import Problem, Separation
 from lincls_jax.models import Model
 from lincls_jax.penalties import Ridge
@@ -19,12 +20,16 @@ from lincls_jax.rows.objective import block_shape, flat_hessian, penalty_at, sum
 from lincls_jax.rows.sources.source import Source
 from lincls_jax.rows.standardize import times
 
+ROUGH_COLUMNS = 64  # From here on, a Hessian's time goes on one matrix product.
+ROUGH_INFLATION = 1e3  # Of float32's rounding, which then leaves three digits.
+
 
 class Point(NamedTuple):
     theta: np.ndarray
     value: float
     gradient: np.ndarray
     hessian: Any = None
+    factor: Any = None  # The Hessian's `Curvature`.
 
 
 class Limits(NamedTuple):
@@ -53,7 +58,7 @@ class End(NamedTuple):
     @property
     def is_stationary(self) -> bool:
         """Whether the gradient is small beside the curvature."""
-        _, _, gradient, hessian = self.last
+        gradient, hessian = self.last.gradient, self.last.hessian
         return hessian is not None and (gradient**2 <= 1e-8 * abs(hessian.diagonal()) + 1e-20).all()
 
 
@@ -79,7 +84,12 @@ class FlatObjective:
         return flat(self.problem.start)
 
     def params(self, theta: np.ndarray) -> Params:
-        return shaped(theta, self.problem.start)
+        like = self.problem.start
+        if not self.problem.model.is_linear or like.extra is not None:
+            return shaped(theta, like)
+        first = self.coef.start  # The same, in a third of the time.
+        intercept = theta[:first].reshape(like.intercept.shape) if first else None
+        return linear.Linear(intercept, theta[first:].reshape(like.coef.shape))
 
     def in_user_units(self, theta: np.ndarray) -> Params:
         """The free parameters on the original columns."""
@@ -89,8 +99,19 @@ class FlatObjective:
         return flat(self.preconditioner.from_user(free))
 
     def at(self, theta: np.ndarray, hessian: bool = False) -> Point:
+        sums = sums_of(self.problem.model)
+        return self._point(sums.with_hessian if hessian else sums.value_and_grad, theta, hessian)
+
+    def for_steering(self, theta: np.ndarray) -> Point:
+        """With a Hessian that may have only a few digits, if it is large and they are enough."""
+        if self.problem.model.is_linear and len(self.problem.features) >= ROUGH_COLUMNS:
+            here = self._point(linear.with_rough_hessian, theta, True)
+            if here.factor.inflation < ROUGH_INFLATION:
+                return here
+        return self.at(theta, hessian=True)
+
+    def _point(self, f: Any, theta: np.ndarray, hessian: bool) -> Point:
         model, params, total = self.problem.model, self.params(theta), self.problem.total_weight
-        f = sums_of(model).with_hessian if hessian else sums_of(model).value_and_grad
         value, gradient, *rest = self.rows.reduce(
             f, model, params, **block_shape(model, params, hessian)
         )
@@ -99,7 +120,10 @@ class FlatObjective:
             cost, slope = self.penalty_and_slope(theta)
             value, gradient = value - cost, gradient - slope
             rest = [matrix - self.penalty_hessian(theta) for matrix in rest]
-        return Point(theta, float(value) / total, gradient / total, *[a / total for a in rest])
+        here = theta, float(value) / total, gradient / total
+        return (
+            Point(*here, matrix := rest[0] / total, curvature(matrix)) if hessian else Point(*here)
+        )
 
     def hvp(self, theta: np.ndarray, vector: np.ndarray) -> np.ndarray:
         """For a linear score."""

@@ -11,7 +11,7 @@ from lincls_jax.fitting.auto.newton import newton, off_saddle
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
 from lincls_jax.fitting.auto.precondition import Preconditioner
 from lincls_jax.fitting.auto.subsampled import LEAST_RATIO, subsample_size, subsampled
-from lincls_jax.fitting.curvature import COLLINEAR, LARGEST_HESSIAN, curvature
+from lincls_jax.fitting.curvature import COLLINEAR, LARGEST_HESSIAN
 from lincls_jax.fitting.problem import Problem
 from lincls_jax.fitting.separation import from_drift, from_hessian, separating_columns
 from lincls_jax.penalties import Ridge
@@ -66,9 +66,9 @@ def maximize(problem: Problem, penalty: Ridge, limits: Limits) -> tuple[FlatObje
         objective = FlatObjective.of(problem, preconditioner, penalty)
         if route == "subsampled" and (quick := subsampled(objective, limits)):
             return objective, quick, route
-        here = objective.at(objective.start, hessian=True)
+        here = objective.for_steering(objective.start)
         # At the start all rows have one curvature, so this Hessian shows the columns' own collinearity.
-        if careful or curvature(here.hessian).inflation < COLLINEAR:
+        if careful or here.factor.inflation < COLLINEAR:
             break
     return objective, _by_newton(objective, here, limits), "newton"
 

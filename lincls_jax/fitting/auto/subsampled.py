@@ -12,10 +12,10 @@ from lincls_jax.data.matrices import Matrix, column_blocks, lazily, take
 from lincls_jax.fitting.auto.lbfgs import Guess, lbfgs
 from lincls_jax.fitting.auto.newton import MANY_PARAMETERS, ROUGH, newton
 from lincls_jax.fitting.auto.objective import End, FlatObjective, Limits, Point
-from lincls_jax.fitting.curvature import COLLINEAR, Curvature, curvature
+from lincls_jax.fitting.curvature import COLLINEAR, Curvature
 from lincls_jax.fitting.problem import Problem
 
-# Past either of these, an exact last step costs too much, and we stop at a gap of about 1e-12.
+# Past either of these, an exact last step costs too much, and we stop at a gap of about 1e-11.
 EXACT_CELLS, EXACT_WORK = 2e7, 1e9  # Rows × columns, and rows × parameters².
 MOST_STEPS = 40  # On the subsample, and then on all rows. More would show that it misled us.
 LEAST_RATIO = 4  # Of all rows to the subsample's.
@@ -24,7 +24,7 @@ ENOUGH_FLAGGED = 40  # Rows in which a flag must be set, to say something of its
 
 def subsample_size(problem: Problem) -> int:
     """Eight rows a parameter are rarely separable. More are taken while their Hessian is cheap."""
-    cheap = min(problem.n_rows // 16, 10**9 // problem.n_params**2, 15_000)
+    cheap = min(problem.n_rows // 24, 10**9 // problem.n_params**2, 40_000)
     return max(1000, 8 * problem.n_params, cheap)
 
 
@@ -40,20 +40,20 @@ def subsampled(objective: FlatObjective, limits: Limits) -> End | None:
 def _pilot(objective: FlatObjective, size: int) -> tuple[End, Curvature, Guess] | None:
     """The fit of about `size` rows, its curvature, and a guess at all rows'. None unless it is clear."""
     problem, few = objective.problem, _subsample(objective, size)
-    here = few.at(few.start, hessian=True)
-    if problem.model.concave and not curvature(here.hessian).inflation < COLLINEAR:
+    here = few.for_steering(few.start)
+    if problem.model.concave and not here.factor.inflation < COLLINEAR:
         return None
     # An exact last step has its own test for a maximum. The pilot then need only come near one.
-    end = newton(few, here, Limits(MOST_STEPS), 25 * ROUGH if _ends_exactly(problem) else ROUGH)
-    if not (end.at_maximum and (factor := curvature(end.last.hessian)).inflation < COLLINEAR):
+    end = newton(few, here, Limits(MOST_STEPS), 100 * ROUGH if _ends_exactly(problem) else ROUGH)
+    if not (end.at_maximum and (factor := end.last.factor).inflation < COLLINEAR):
         return None
     # Correlations between pairs miss a dependency that is spread over many columns.
     if factor.inflation < 1000 and (diagonal := _diagonal_guess(few.problem, end.last.hessian)):
         return end, factor, diagonal
     # Each step on all rows gains a factor of √(rows / parameters), so one more Hessian repays itself.
     if 2 * size < 30 * problem.n_params < problem.n_rows / 4:
-        here = _subsample(objective, 30 * problem.n_params).at(end.theta, hessian=True)
-        if (better := curvature(here.hessian)).definite:
+        here = _subsample(objective, 30 * problem.n_params).for_steering(end.theta)
+        if (better := here.factor).definite:
             factor, end = better, end._replace(theta=end.theta + better.newton_step(here.gradient))
     return end, factor, factor.newton_step
 
@@ -69,16 +69,20 @@ def _on_all_rows(
 ) -> End | None:
     problem, most = objective.problem, min(limits.most(MOST_STEPS), MOST_STEPS)
     exact = _ends_exactly(problem)
-    # Of Newton's decrement. While passes are cheap, a few more stand in for the exact last step.
+    # While passes are cheap, a few more stand in for the exact last step.
     cheap = problem.n_rows * problem.n_params <= EXACT_CELLS
-    tol = (5e-5 if exact else 1e-8 if cheap else 1e-5) * min(1, abs(2 * pilot.value) ** 0.5)
+    tol = (7e-4 if exact else 1e-9 if cheap else 4e-6) * min(1, abs(2 * pilot.value) ** 0.5)
+    distances: list[float] = []
 
     def is_done(here: Point, step: np.ndarray) -> bool:
+        """Whether the next step will end within `tol` of the optimum, if it gains as the last did."""
         if limits.tol is not None:
             return bool(np.linalg.norm(here.gradient) < limits.tol)
         # Newton's decrement; but also the plain sizes, in case the Hessian overstates the curvature.
-        sizes = factor.whitener @ here.gradient, here.gradient / 10
-        return bool(max(map(np.linalg.norm, sizes)) < tol and abs(step).max() < 20 * tol)
+        sizes = factor.whitener @ here.gradient, here.gradient / 10, abs(step).max() / 20
+        distances.append(max(float(np.linalg.norm(size)) for size in sizes))
+        factor_gained = distances[-1] / distances[-2] if len(distances) > 1 else 1
+        return distances[-1] * min(max(factor_gained, 0.03), 1) < tol
 
     here, step, steps, arrived = lbfgs(
         objective.at, objective.at(pilot.theta), guess, is_done, most

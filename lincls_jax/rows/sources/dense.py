@@ -14,6 +14,7 @@ from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree import static
 
@@ -57,11 +58,12 @@ class Dense(Source):
         other._mild = basis is None or basis.is_mild
         if basis is None or not isinstance(X, np.ndarray):
             return other
-        if X.size <= (COPIED_CELLS if other._mild else AWKWARD_CELLS):
-            # BLAS is slow on short rows.
-            X = basis(X.astype(float, order="F" if X.shape[1] < 32 else "K", copy=False))
+        short_rows = X.shape[1] < 32  # BLAS and NumPy are quicker on those in column-major order.
+        small = X.size <= COPIED_CELLS * (4 if short_rows else 1)
+        if small or (X.size <= AWKWARD_CELLS and not other._mild):
+            X = basis(X, order="F" if short_rows else "K")
             other = type(self)(replace(self.rows, X=X), self.n_rows)
-            other._whole = other.block_of(X, slice(0, len(X))) if X.size <= COPIED_CELLS else None
+            other._whole = other.block_of(X, slice(0, len(X))) if small else None
         return other
 
     def total(self, job: Job, args: Any) -> Any:
@@ -126,9 +128,8 @@ class Dense(Source):
     def _apply(self, job: Job, args: Any, place: slice, kernel: Kernel[Any]) -> Any:
         require_go_ahead()
         if place.stop - place.start == self._piece_rows(job):
-            return kernel.fetch(
-                job, _Piece.of(self.block_of(None, place), self.rows.X, place), self.basis, args
-            )
+            rest = replace(self.rows, X=None).each(lambda array: array[place])
+            return kernel.fetch(job, _Piece.of(rest, self.rows.X, place), self.basis, args)
         if hasattr(job.f, "portable"):
             return job.f(self.block_of(self._matrix(job, place), place), *args)
         block = self.block_of(self._matrix(job, place), place)
@@ -143,7 +144,7 @@ class Dense(Source):
             return X if X.flags.forc and X.dtype == float else X.astype(float)
         if X.flags.forc and getattr(job.f, "products", False) and self._mild:
             return Standardized(X.astype(float, copy=False), self.basis)
-        return self.basis(X.astype(float) if X.dtype.itemsize > 8 else X)
+        return self.basis(X)
 
 
 def _cut(start: int, stop: int, most: int) -> list[slice]:
@@ -161,6 +162,7 @@ class _Piece:
     cells: Array
     offset: Scalar
     rest: Rows
+    n_rows: int = static()
     n_features: int = static()
 
     @staticmethod
@@ -168,17 +170,21 @@ class _Piece:
         cells, p = X.reshape(-1), X.shape[1]
         offset = X[place].ctypes.data % ALIGNMENT // X.itemsize
         length = (place.stop - place.start) * p + ALIGNMENT // X.itemsize
-        return _Piece(cells[place.start * p - offset :][:length], offset, rest, p)
+        return _Piece(
+            cells[place.start * p - offset :][:length], offset, rest, place.stop - place.start, p
+        )
 
     def reduce(self, f: Callable[..., T], *args: Any, combine: Any, long: bool, width: int) -> T:
-        size = min(fitting_rows(block_rows(self.n_features), long, width), len(self.rest.y))
-        return fold(lambda i: f(self._block(i, size), *args), len(self.rest.y) // size, combine)
+        size = min(fitting_rows(block_rows(self.n_features), long, width), self.n_rows)
+        return fold(lambda i: f(self._block(i, size), *args), self.n_rows // size, combine)
 
     def map(self, f: Callable[..., Array], *args: Any, width: int) -> Array:
-        size = min(fitting_rows(block_rows(self.n_features), False, width), len(self.rest.y))
-        return stack(lambda i: f(self._block(i, size), *args), len(self.rest.y), size)
+        size = min(fitting_rows(block_rows(self.n_features), False, width), self.n_rows)
+        return stack(lambda i: f(self._block(i, size), *args), self.n_rows, size)
 
     def _block(self, i: Scalar, size: int) -> Rows:
         X = window(self.cells, self.offset + i * size * self.n_features, size * self.n_features)
         rest = self.rest.each(lambda array: window(array, i * size, size))
-        return replace(rest, X=X.reshape(size, -1).astype(float))
+        y = jnp.zeros(size, int) if rest.y is None else rest.y
+        weight = jnp.ones(size) if rest.weight is None else rest.weight
+        return Rows(X.reshape(size, -1).astype(float), y, weight, per_row=rest.per_row)
