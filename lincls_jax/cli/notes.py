@@ -1,6 +1,7 @@
 """`lincls notes`: the main job."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -24,11 +25,18 @@ def notes(out: Path) -> None:
     sweeps learning rates. Exits with 1 if a derivation does not behave as expected.
     """
     process.compile_quickly()
-    with progress("sections") as update:
+    # The checks and the sweeps both spend their time in Python, where threads would take turns.
+    with progress("sections") as update, process.aside(_verify) as findings:
         from lincls_jax.workflows.notes import run_notes
 
-        outcome = run_notes(out, update)
+        outcome = run_notes(out, update, findings)
     show(outcome.models)
     click.echo(f"\n{outcome.verification}\nThe report is {outcome.report}")
     if not outcome.ok:
         raise click.exceptions.Exit(1)
+
+
+def _verify() -> list[Any]:
+    from lincls_jax.derivations import verify_notes
+
+    return verify_notes()

@@ -6,15 +6,18 @@ import glob
 import io
 import os
 import re
+import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from platformdirs import user_cache_path
+
+T = TypeVar("T")
 
 _SMALL_BYTES = 10**6
 _CACHE_BYTES = 200 * 10**6
@@ -107,3 +110,28 @@ def compile_quickly() -> None:
 def compile_to_suit(data: Path) -> None:
     if data.is_file() and data.stat().st_size < _SMALL_BYTES:
         compile_quickly()
+
+
+@contextmanager
+def aside(job: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Start `job` in another process, and give the function that waits for its result."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import active_children, get_context
+
+    others = set(active_children())
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        try:
+            yield pool.submit(_as_a_command, job).result
+        except BaseException:
+            for child in set(active_children()) - others:
+                child.kill()
+            raise
+
+
+def _as_a_command(job: Callable[[], T]) -> T:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    os.environ["JAX_PLATFORMS"] = "cpu"  # Some GPUs admit only one process.
+    with click.Context(click.Command(None)):
+        keep_compiled_code()
+        collect_garbage_rarely()
+        return job()

@@ -82,7 +82,7 @@ def test_separation_is_answered_with_advice_in_flags(birds, fit_json):
     birds.assign(nests=birds.mass > 40).to_csv("birds.csv", index=False)
     found = fit_json()
     assert found["status"] == "separated"
-    assert found["notices"][-1].endswith("Give --l2 with a value above 0, or --firth.")
+    assert found["notices"][-1].endswith("For estimates, set --l2 above 0 or --firth.")
 
 
 def test_a_diverged_fit_exits_with_1_and_keeps_the_earlier_model(birds, fit_json):

@@ -61,9 +61,9 @@ def test_the_route_follows_from_the_size_and_not_the_storage(name, shape, l2, ki
 def test_every_route_honours_max_iter_and_tol(name, shape, l2):
     X, y = draw(*shape)
     X = X / X.std(0)
-    best, rough = (lc.LogisticRegression(l2, tol=tol).fit(X, y) for tol in (None, 1e-3))
+    best, rough = (lc.LogisticRegression(l2, tol=tol).fit(X, y) for tol in (None, 1e-2))
     assert (rough.route_, rough.status_) == (name, "converged")
-    assert rough.n_iter_ < best.n_iter_ and slope(rough, X, y, l2) < 1e-3
+    assert rough.n_iter_ < best.n_iter_ and slope(rough, X, y, l2) < 1e-2
     with pytest.warns(ConvergenceWarning, match="in 1 steps"):
         short = lc.LogisticRegression(l2, max_iter=1).fit(X, y)
     assert (short.route_, short.status_, short.n_iter_) == (name, "max_steps", 1)

@@ -76,8 +76,10 @@ def _on_all_rows(
 
     def is_done(here: Point, step: np.ndarray) -> bool:
         """Whether the next step will end within `tol` of the optimum, if it gains as the last did."""
-        if limits.tol is not None:
-            return bool(np.linalg.norm(here.gradient) < limits.tol)
+        if limits.tol is not None and (
+            (small := bool(np.linalg.norm(here.gradient) < limits.tol)) or not exact
+        ):
+            return small
         # Newton's decrement; but also the plain sizes, in case the Hessian overstates the curvature.
         sizes = factor.whitener @ here.gradient, here.gradient / 10, abs(step).max() / 20
         distances.append(max(float(np.linalg.norm(size)) for size in sizes))

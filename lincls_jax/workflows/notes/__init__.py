@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from lincls_jax.backend.threads import in_parallel
-from lincls_jax.derivations.notes import verify_notes
+from lincls_jax.derivations.notes import Finding
 from lincls_jax.errors import InputError
 from lincls_jax.report.page import Section, write_page
 from lincls_jax.workflows.notes import derivations, family, iterations, optimisation
@@ -37,11 +37,13 @@ _STUDIES = {
     "squares": _Study(optimisation.squared_error, optimisation.squares_section),
     "generative": _Study(partial(run, "generative"), family.generative_section),
     "quadratic": _Study(partial(run, "quadratic"), family.quadratic_section),
-    "verify": _Study(verify_notes, derivations.findings_section),
 }
 
 
-def run_notes(out: Path, on_progress: Callable[[int, int], None]) -> Outcome:
+def run_notes(
+    out: Path, on_progress: Callable[[int, int], None], findings: Callable[[], list[Finding]]
+) -> Outcome:
+    """`findings` gives the result of `verify_notes`, and is called last."""
     if (out / "sweep.json").exists():
         raise InputError(
             f"{out} holds a sweep, whose report this would replace. Choose another folder."
@@ -50,21 +52,20 @@ def run_notes(out: Path, on_progress: Callable[[int, int], None]) -> Outcome:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
-    results, sections = {}, {}
-    # The two longest start first, one on each core, and the rest fill in behind them.
-    order = sorted(_STUDIES, key=lambda name: name not in ("slider", "verify"))
-    on_progress(0, len(order))
-    computed = in_parallel(lambda name: _STUDIES[name].compute(), order)
-    for name, result in zip(order, computed, strict=True):
-        results[name], sections[name] = result, _STUDIES[name].draw(result)
-        on_progress(len(sections), len(order))
-    verification = derivations.tally(results["verify"])
+    results, sections = {}, []
+    on_progress(0, len(_STUDIES))
+    computed = in_parallel(lambda study: study.compute(), list(_STUDIES.values()))
+    for name, result in zip(_STUDIES, computed, strict=True):
+        results[name] = result
+        sections.append(_STUDIES[name].draw(result))
+        on_progress(len(sections), len(_STUDIES))
+    verification = derivations.tally(found := findings())
     write_page(
         out / "report.html",
         "Linear classification: the notes, run end to end",
         "Every model in three sets of lecture notes (A, B and C), fitted to their own data, with "
         f"each hand derivation compared with autodiff. {verification}",
-        [sections[name] for name in _STUDIES],
+        [*sections, derivations.findings_section(found)],
     )
-    ok = all(finding.ok for finding in results["verify"])
+    ok = all(finding.ok for finding in found)
     return Outcome(out / "report.html", results["family"], verification, ok)
