@@ -91,7 +91,7 @@ def time_first_call(name, peer, options):
 
 
 def show(seconds):
-    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
+    return f"{seconds:.2f} s" if seconds >= 0.0995 else f"{1000 * seconds:.2g} ms"
 
 
 def draw(ratios, path):

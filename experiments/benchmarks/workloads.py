@@ -130,6 +130,18 @@ def closed(ours, peer, required, shape=(10**6, 50), **keywords):
     )
 
 
+def stochastic(passes):
+    """Both sides take the rows in order, and so make the same steps."""
+    same = {"max_iter": passes, "shuffle": False, "tol": None, "penalty": None}
+    peer = partial(lm.SGDClassifier, "log_loss", learning_rate="constant", eta0=0.01, **same)
+    options = {"learning_rate": 0.01, "solver_options": {"shuffle": False}}
+    ours = partial(
+        lc.LogisticRegression, solver="stochastic_ascent", max_iter=passes, tol=0, **options
+    )
+    data = partial(table, 10_000, 50, raw=False)
+    return Workload(data, fit(ours), {"scikit-learn": fit(peer)}, 1)
+
+
 def on_words(ours, peer, n_classes=2, **keywords):
     data = partial(documents, 10**5, 10**5, n_classes)
     return Workload(data, fit(ours), {"scikit-learn": fit(peer)}, **keywords)
@@ -227,8 +239,7 @@ WORKLOADS = {
     "logistic, l2=1, sparse, 100k × 100k": Workload(
         partial(documents, 10**5, 10**5),
         fit(partial(lc.LogisticRegression, l2=1)),
-        {name: sklearn(name, C=1) for name in ("newton-cg", "lbfgs", "saga")}
-        | {"glum": partial(glum, l2=1)},
+        {name: sklearn(name, C=1) for name in ("newton-cg", "lbfgs")} | {"glum": partial(glum, l2=1)},
         2,
         partial(mean_log_likelihood, l2=1),
         1e-8,
@@ -246,6 +257,8 @@ WORKLOADS = {
         1,
         **DECISION,
     ),
+    "stochastic ascent, 10k × 50, 5 passes": stochastic(5),
+    "stochastic ascent, 10k × 50, 100 passes": stochastic(100),
     "predict_proba, 1M × 50, logistic": predicting(
         lc.LogisticRegression, partial(EXACT, C=np.inf), 1
     ),
@@ -281,7 +294,7 @@ WORKLOADS = {
         partial(table, 20_000, 20, n_classes=40),
         fit(partial(lc.LogisticRegression, l2=1)),
         {name: sklearn(name, C=1) for name in SKLEARN},
-        None,
+        1,
         partial(mean_log_likelihood, l2=1),
         1e-8,
         True,

@@ -44,10 +44,19 @@ class Linear(NamedTuple):
 
 def score(params: Linear, X: Array) -> Array:
     """z for one row, or for a block of them."""
-    z = dot(X, params.coef)
+    z = _product(X, params.coef)
     if params.intercept is None:
         return z
     return z + (jnp.broadcast_to(params.intercept, z.shape) if is_jax(z) else params.intercept)
+
+
+def _product(X: Array, coef: Array) -> Array:
+    if not (is_jax(X) and X.shape[:-1] == (1,) and coef.ndim == 1 and 16 < len(coef) < 64):
+        return dot(X, coef)
+    # A stochastic step. LLVM would add so few terms one after another, which is a third of its time.
+    terms = jnp.pad(X[0] * coef, (0, -len(coef) % 8))
+    eight_sums = sum(jnp.split(terms, len(terms) // 8))
+    return jax.lax.optimization_barrier(eight_sums).sum()[None]
 
 
 # Of one row. `given` is the model and its extra parameters.

@@ -92,6 +92,26 @@ def test_stochastic_ascent_in_order_is_the_textbook_loop(batch_size):
     assert_allclose(flat(found.params), theta, rtol=1e-12)
 
 
+@pytest.mark.parametrize("width", [17, 56])
+def test_single_rows_that_are_summed_in_eights_give_the_textbook_steps_and_slopes(width):
+    X = np.random.default_rng(0).normal(size=(100, width))
+
+    def textbook(rate):
+        theta = np.zeros(width + 1)
+        for a, label in zip(np.c_[np.ones(100), X], y, strict=True):
+            theta += rate * a * (label - expit(a @ theta))
+        return theta
+
+    def ours(rate):
+        objective, solver = lc.objective(logistic, X, y), lc.solvers.StochasticAscent(rate, 1)
+        return flat(lc.solve(objective, logistic.init(width, 2), solver, steps=1, tol=0).params)
+
+    theta, slope = jax.jvp(ours, (0.1,), (1.0,))
+    assert_allclose(theta, textbook(0.1), atol=1e-13)
+    assert_allclose(slope, (textbook(0.1 + 1e-6) - textbook(0.1 - 1e-6)) / 2e-6, atol=1e-7)
+    assert_allclose(jax.grad(lambda rate: ours(rate).sum())(0.1), slope.sum(), rtol=1e-9)
+
+
 def test_a_shuffle_depends_on_the_key_and_not_on_rows_of_weight_zero():
     def fit(seed, X, y, weight=None):
         solver = lc.solvers.StochasticAscent(0.5, 8, jax.random.key(seed))
