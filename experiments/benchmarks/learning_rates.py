@@ -58,7 +58,7 @@ if __name__ == "__main__":
     print(
         "| sweep | ours | plain NumPy | tuned NumPy | required | first call |\n|---|---|---|---|---|---|"
     )
-    compare(lc.data.FeatureMap.fit(exam.X, standardize=True)(exam.X), exam.y, 256, 2000, "2×")
+    compare(lc.data.FeatureMap.fit(exam.X, standardize=True)(exam.X), exam.y, 256, 2000, "2.5×")
     compare(*synthetic(10_000, 50), 64, 200, "2.5×")
     compare(*synthetic(1300, 11), 100, 500, "")
     compare(*synthetic(50_000, 200), 12, 50, "")

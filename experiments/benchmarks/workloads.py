@@ -239,7 +239,8 @@ WORKLOADS = {
     "logistic, l2=1, sparse, 100k × 100k": Workload(
         partial(documents, 10**5, 10**5),
         fit(partial(lc.LogisticRegression, l2=1)),
-        {name: sklearn(name, C=1) for name in ("newton-cg", "lbfgs")} | {"glum": partial(glum, l2=1)},
+        {name: sklearn(name, C=1) for name in ("newton-cg", "lbfgs")}
+        | {"glum": partial(glum, l2=1)},
         2,
         partial(mean_log_likelihood, l2=1),
         1e-8,
