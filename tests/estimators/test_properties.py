@@ -123,7 +123,11 @@ def test_saving_and_pickling_keep_every_bit(case, table, tmp_path):
     )
     fitted = clone(case[0]).fit(X, y)
     fitted.save(tmp_path / "model")
+    backwards = X.iloc[:, ::-1]
     for copy in lc.load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted)):
-        assert_array_equal(scores(copy, X.iloc[:, ::-1]), scores(fitted, X))
+        assert_array_equal(scores(copy, X), scores(fitted, X))
+        # pandas 2 changes the memory order with the columns', and so the order of each row's sum.
+        assert_array_equal(scores(copy, backwards), scores(fitted, backwards))
+        assert_allclose(scores(copy, backwards), scores(fitted, X), rtol=1e-13, atol=1e-14)
         assert_array_equal(copy.predict(X), fitted.predict(X), strict=True)
         assert (repr(copy), str(copy.summary())) == (repr(fitted), str(fitted.summary()))
