@@ -129,3 +129,11 @@ def test_memory_does_not_grow_as_rows_times_classes_squared():
     tracemalloc.stop()
     assert fitted.status_ == "converged"
     assert peak < 20 * 8 * 5000 * 200
+
+
+def test_hundreds_of_classes_form_no_hessian_even_without_a_penalty():
+    X, y = np.random.default_rng(0).normal(size=(1506, 1)), np.arange(1506) % 502
+    fitted = lc.LogisticRegression(tol=1e-4).fit(X, y)
+    assert (fitted.route_, fitted.status_) == ("hessian_free", "converged")
+    residuals = np.eye(502)[y] - fitted.predict_proba(X)
+    assert abs(np.c_[np.ones(1506), X].T @ residuals / 1506).max() < 1e-4

@@ -21,6 +21,7 @@ Route = Literal["newton", "subsampled", "hessian_free"]
 
 # Past either of these, a Hessian costs about as much as a whole fit without one.
 MANY_PARAMETERS, MANY_SCORES = 1000, 10
+MOST_SCORES = 500  # Past this, the rows' curvatures take gigabytes and minutes.
 FEW_ROWS = 10  # For each parameter.
 
 
@@ -31,7 +32,7 @@ def choose(problem: Problem, penalty: Ridge) -> Route:
     if not model.is_linear:
         return "newton"
     expensive = size > MANY_PARAMETERS or problem.start.n_scores > MANY_SCORES
-    if expensive and model.concave and penalty.l2 > 0:
+    if expensive and model.concave and (penalty.l2 > 0 or problem.start.n_scores > MOST_SCORES):
         return "hessian_free"
     if penalty.l2 == 0 and size > MANY_PARAMETERS and _is_plainly_separated(problem):
         return "hessian_free"
