@@ -122,10 +122,12 @@ class SolvedClassifier(Classifier):
         return {"errors": kind, "normalized": normalized}
 
     def _postpone_errors(self, problem: Problem, fit: Fit) -> None:
-        X, work = problem.X, problem.n_rows * problem.n_params**2 if fit.optimum else 0
-        copied = isinstance(X, np.ndarray) and X.size <= _COPIED_CELLS
-        # Later, only some of the processes might ask.
-        if not work or problem.hosts.count > 1 or (work <= _EAGER_WORK and not copied):
+        copied = isinstance(problem.X, np.ndarray) and problem.X.size <= _COPIED_CELLS
+        if (
+            fit.optimum is None
+            or problem.hosts.count > 1  # Later, only some of the processes might ask.
+            or (not copied and problem.n_rows * problem.n_params**2 <= _EAGER_WORK)
+        ):
             self._set_errors(problem, fit)
             return
         own = {name: getattr(problem, name) for name in ("X", "y", "weight", "copies")}

@@ -62,11 +62,6 @@ def require_solver(name: str, *also: str) -> None:
         raise unknown("solver", name, [*also, *solver_names()])
 
 
-def solver_class(name: str) -> type[Solver]:
-    """For its traits. Every other name is an optax optimiser's."""
-    return SOLVERS.get(name, Optax)
-
-
 def solver_options(name: str) -> dict[str, Any]:
     """The options of a solver, with their defaults."""
     if name in SOLVERS:
